@@ -1,0 +1,1 @@
+"""The programs swarm-root and swarm-worker."""

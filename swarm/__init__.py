@@ -1,0 +1,1 @@
+"""Run a large language model across the unequal devices you already own."""

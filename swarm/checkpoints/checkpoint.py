@@ -1,0 +1,40 @@
+"""A model as stored, in one form for every file type and family."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swarm.model.description import Model
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A matrix in a memory map, as the file encodes it. A vector is a matrix of one row."""
+
+    encoding: str  # f32, f16, bf16, or a GGUF block type in lower case, such as q4_0
+    columns: int
+    data: NDArray[np.uint8]  # (rows, bytes of a row)
+    identity: str  # changes whenever the bytes may have: the file's hub hash or path, size and mtime; and the name
+
+    @property
+    def rows(self) -> int:
+        return len(self.data)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """`tensors` has these names, each with the shape (outputs, inputs) that `model` implies:
+
+    embedding, output_norm, output (the embedding again, if tied), and for each layer N:
+    N.attention_norm, N.query, N.key, N.value, N.attention_output, N.feed_forward_norm, N.gate, N.up, N.down
+    """
+
+    name: str
+    model: Model
+    tensors: Mapping[str, Tensor]
+    adjacent_rope_pairs: bool  # a head's rotated pairs are rows (2i, 2i + 1), as in GGUF, not (i, i + head_size / 2)
+    text_source: Path | Mapping[str, Any]  # the folder with the tokenizer's files, or a GGUF file's metadata

@@ -1,0 +1,1 @@
+"""The model: its description, and the one forward pass."""
