@@ -1,0 +1,79 @@
+"""The workers' half of sampling: each answers with the best tokens of its own range of the vocabulary."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+_COLUMNS = 1024  # wide enough for column maxima to run at vector speed, narrow enough to partition at once
+_NEGLIGIBLE = np.float32(-60)  # exp() is many times slower where it yields denormals, from -87 down
+
+
+@dataclass(frozen=True)
+class Want:
+    """What the root asks about one row of logits. Token ids are the whole vocabulary's, each at most once per array."""
+
+    count: int  # how many of the best tokens
+    temperature: float = 0.0  # for `Candidates.log_sum`; 0 when none is needed
+    repeated: NDArray[np.int32] = field(default_factory=lambda: np.empty(0, np.int32))
+    repetition_penalty: float = 1.0  # divides the positive logits of `repeated`, and multiplies the negative ones
+    biased: NDArray[np.int32] = field(default_factory=lambda: np.empty(0, np.int32))
+    bias: NDArray[np.float32] = field(default_factory=lambda: np.empty(0, np.float32))  # then added to `biased`
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The best tokens of one range: best first, and equal ones by id."""
+
+    tokens: NDArray[np.int32]
+    logits: NDArray[np.float32]  # after the penalty and the bias, before the temperature
+    log_sum: float  # log(sum(exp(logit / temperature))) over the whole range; -inf if not wanted
+
+
+def select(logits: NDArray[np.float32], first_token: int, want: Want) -> Candidates:
+    """Answers `want` for the tokens from `first_token` on. Leaves `logits` as they are, so the root can ask again."""
+    if not len(logits):
+        return Candidates(np.empty(0, np.int32), logits, -math.inf)
+    logits = _adjusted(logits, first_token, want)
+    top = logits.argmax()  # the first NaN, if there is one
+    peak = float(logits[top])
+    if not peak < math.inf:
+        raise FloatingPointError(f"the logit of token {first_token + top} is {peak}")
+    best = np.array([top]) if want.count == 1 else _best(logits, want.count)
+    log_sum = _log_sum(logits, peak, want.temperature) if want.temperature and peak > -math.inf else -math.inf
+    return Candidates((best + first_token).astype(np.int32), logits[best], log_sum)
+
+
+def _adjusted(logits: NDArray[np.float32], first_token: int, want: Want) -> NDArray[np.float32]:
+    if not len(want.repeated) and not len(want.biased):
+        return logits
+    logits = logits.copy()
+
+    def in_range(tokens: NDArray[np.int32]) -> NDArray[np.bool]:
+        return (tokens >= first_token) & (tokens < first_token + len(logits))
+
+    repeated = want.repeated[in_range(want.repeated)].astype(np.intp) - first_token
+    old = logits[repeated]
+    logits[repeated] = np.where(old > 0, old / want.repetition_penalty, old * want.repetition_penalty)
+    mine = in_range(want.biased)
+    logits[want.biased[mine].astype(np.intp) - first_token] += want.bias[mine]
+    return logits
+
+
+def _best(logits: NDArray[np.float32], count: int) -> NDArray[np.intp]:
+    """Folds the logits into columns. `count` columns reach the count-th highest maximum, so nothing below it wins."""
+    columns = max(_COLUMNS, 4 * count)
+    rows = len(logits) // columns
+    maxima = logits[: rows * columns].reshape(rows, columns).max(axis=0) if rows else logits
+    rank = max(len(maxima) - count, 0)
+    contenders = np.flatnonzero(logits >= np.partition(maxima, rank)[rank])
+    return contenders[np.argsort(-logits[contenders], kind="stable")[:count]]
+
+
+def _log_sum(logits: NDArray[np.float32], peak: float, temperature: float) -> float:
+    terms = logits - np.float32(peak)
+    terms *= np.float32(1 / temperature)
+    if terms.min() < _NEGLIGIBLE:
+        terms.clip(_NEGLIGIBLE, np.float32(0), out=terms)
+    return peak / temperature + math.log(np.exp(terms, out=terms).sum())

@@ -1,0 +1,35 @@
+"""What a sequence has said so far, as the sparse changes to its logits that discourage repeating it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from swarm.generation.candidates import Want
+
+
+class Penalties:
+    """Holds one entry for each distinct token. Arrays are replaced, never changed, so a `Want` stays as it was made."""
+
+    def __init__(self, repetition: float, presence: float, frequency: float, prompt_tokens: Sequence[int]) -> None:
+        self._repetition, self._presence, self._frequency = float(repetition), float(presence), float(frequency)
+        self._seen = set(prompt_tokens) if repetition != 1 else set()
+        self._repeated = np.fromiter(self._seen, np.int32)
+        self._slots: dict[int, int] = {}  # where each token of the answer is in the next two arrays
+        self._biased = np.empty(0, np.int32)
+        self._bias = np.empty(0, np.float32)
+
+    def want(self, count: int, temperature: float) -> Want:
+        return Want(count, temperature, self._repeated, self._repetition, self._biased, self._bias)
+
+    def record(self, token: int) -> None:
+        """Counts one more token of the answer."""
+        if self._repetition != 1 and token not in self._seen:
+            self._seen.add(token)
+            self._repeated = np.append(self._repeated, np.int32(token))
+        if token in self._slots:
+            self._bias = self._bias.copy()
+            self._bias[self._slots[token]] -= self._frequency
+        elif self._presence or self._frequency:
+            self._slots[token] = len(self._slots)
+            self._biased = np.append(self._biased, np.int32(token))
+            self._bias = np.append(self._bias, np.float32(-self._presence - self._frequency))
