@@ -1,0 +1,62 @@
+"""Checked access to a model's settings, from config.json or GGUF metadata."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from swarm.checkpoints.files import quoted
+from swarm.errors import ModelError
+
+
+@dataclass(frozen=True)
+class Config:
+    """A null counts as absent, and an absent value without a default is an error."""
+
+    source: str  # what errors call the model
+    values: Mapping[str, Any]
+
+    def get(self, key: str, default: Any = None) -> Any:
+        value = self.values.get(key)
+        return default if value is None else value
+
+    def count(self, key: str, default: int | None = None, limit: int = 2**31) -> int:
+        value = self.get(key, default)
+        if type(value) is not int or not 1 <= value <= limit:
+            raise self.invalid(key, f"a whole number from 1 to {limit:,}")
+        return value
+
+    def number(self, key: str, default: float | None = None) -> float:
+        value = self.get(key, default)
+        if type(value) not in (int, float) or not 1e-30 < value < 1e30:
+            raise self.invalid(key, "a positive number")
+        return float(value)
+
+    def text(self, key: str, default: str | None = None) -> str:
+        value = self.get(key, default)
+        if not isinstance(value, str):
+            raise self.invalid(key, "a string")
+        return value
+
+    def section(self, key: str) -> "Config":
+        value = self.get(key, {})
+        if not isinstance(value, dict):
+            raise self.invalid(key, "an object")
+        return Config(self.source, value)
+
+    def with_defaults(self, defaults: Mapping[str, Any]) -> "Config":
+        return Config(self.source, {**defaults, **self.values})
+
+    def allow_only(self, key: str, *implemented: object) -> None:
+        """Refuse an option that changes the maths, unless it is absent or has one of these values."""
+        value = self.get(key)
+        if value is not None and (isinstance(value, np.ndarray) or value not in implemented):
+            raise self.unsupported(f"{key} = {quoted(value)}")
+
+    def unsupported(self, what: str, fix: str = "use a model without it") -> ModelError:
+        return ModelError(f"{self.source} uses {what}, which is not supported; {fix}")
+
+    def invalid(self, key: str, expected: str) -> ModelError:
+        found = quoted(self.values[key]) if key in self.values else "missing"
+        return ModelError(f"{self.source}: {key} is {found} but must be {expected}; correct it or download it again")

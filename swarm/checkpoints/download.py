@@ -1,0 +1,112 @@
+"""Downloading a model into the hub cache, after refusing all that can be refused without its weights."""
+
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from huggingface_hub import RepoFile, constants, errors, hf_hub_download, list_repo_tree, model_info
+
+from swarm.checkpoints.config import Config
+from swarm.checkpoints.encodings import ENCODINGS, SUPPORTED_TYPES
+from swarm.checkpoints.families import family_of_gguf
+from swarm.checkpoints.files import read_json
+from swarm.checkpoints.folder import CONFIG, INDEX, describe, weight_files
+from swarm.checkpoints.hub_files import TEXT_FILES, TOKENIZERS, find_gguf, gguf_types
+from swarm.errors import ModelError
+
+_TIMEOUT_SECONDS = 15
+
+
+def download_folder(repository: str, notify: Callable[[str], None]) -> Path:
+    with _explained(repository):
+        sizes = _file_sizes(repository, model_info(repository, timeout=_TIMEOUT_SECONDS).sha)
+        if CONFIG not in sizes:
+            raise ModelError(f"{repository} has no {CONFIG}; {_gguf_choices(repository, sizes)}")
+        snapshot = Path(hf_hub_download(repository, CONFIG)).parent
+        commit = snapshot.name
+        describe(Config(repository, read_json(snapshot / CONFIG)))
+
+        if INDEX in sizes:
+            hf_hub_download(repository, INDEX, revision=commit)
+        wanted = [file for file in TEXT_FILES if file in sizes] + weight_files(repository, snapshot, sizes)
+        if sizes.keys().isdisjoint(TOKENIZERS):
+            raise ModelError(f"{repository} has no {' or '.join(TOKENIZERS)}; use a copy of the model that has one")
+        if missing := [file for file in wanted if not (snapshot / file).is_file()]:
+            _announce(repository, sum(sizes[file] for file in missing), notify)
+        for file in missing:
+            hf_hub_download(repository, file, revision=commit)
+        return snapshot
+
+
+def download_gguf(repository: str, gguf_type: str, notify: Callable[[str], None]) -> Path:
+    if gguf_type.lower() not in ENCODINGS:
+        raise ModelError(f"The GGUF type {gguf_type} is not supported; after the colon, put one of {SUPPORTED_TYPES}")
+    with _explained(repository):
+        info = model_info(repository, timeout=_TIMEOUT_SECONDS)
+        if info.gguf and "architecture" in info.gguf:
+            family_of_gguf(Config(repository, {"general.architecture": info.gguf["architecture"]}))
+        sizes = _file_sizes(repository, info.sha)
+        file = find_gguf(repository, gguf_type, sizes)
+        if file is None:
+            raise ModelError(f"{repository} has no {gguf_type} file; {_gguf_choices(repository, sizes)}")
+        _announce(f"{repository}:{gguf_type}", sizes[file], notify)
+        return Path(hf_hub_download(repository, file))
+
+
+def _file_sizes(repository: str, commit: str | None) -> dict[str, int]:
+    entries = list_repo_tree(repository, revision=commit, recursive=True)
+    return {entry.path: entry.size for entry in entries if isinstance(entry, RepoFile)}
+
+
+def _gguf_choices(repository: str, sizes: Mapping[str, int]) -> str:
+    usable = sorted({found for found in gguf_types(sizes).values() if found.lower() in ENCODINGS})
+    if usable:
+        return "use " + " or ".join(f"{repository}:{found}" for found in usable)
+    return f"use a repository in transformers' format, or one with a GGUF file in one of {SUPPORTED_TYPES}"
+
+
+def _announce(name: str, size_bytes: int, notify: Callable[[str], None]) -> None:
+    cache = Path(constants.HF_HUB_CACHE)
+    cache.mkdir(parents=True, exist_ok=True)
+    free_bytes = shutil.disk_usage(cache).free
+    if size_bytes > free_bytes:
+        raise ModelError(
+            f"{name} needs {_size(size_bytes)} of disk and {cache} has {_size(free_bytes)} free; "
+            "make room, or point HF_HOME at a larger disk"
+        )
+    notify(f"Downloading {name} ({_size(size_bytes)}) to {cache}")
+
+
+def _size(size_bytes: int) -> str:
+    return f"{size_bytes / 1e9:,.1f} GB" if size_bytes >= 1e9 else f"{size_bytes / 1e6:.1f} MB"
+
+
+@contextmanager
+def _explained(repository: str) -> Iterator[None]:
+    """Turn the client's errors, which run to paragraphs, into one line each."""
+    try:
+        yield
+    except ModelError:
+        raise
+    except errors.GatedRepoError as error:
+        raise ModelError(
+            f"{repository} is gated; accept its terms at {constants.ENDPOINT}/{repository}, then run `hf auth login`"
+        ) from error
+    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
+        raise ModelError(
+            f"{repository} is neither a path here nor a model on the hub; "
+            "check the spelling, or run `hf auth login` if it is private"
+        ) from error
+    except errors.OfflineModeIsEnabled as error:
+        raise ModelError(f"{repository} is not fully downloaded and HF_HUB_OFFLINE is set; unset it") from error
+    except errors.HfHubHTTPError as error:
+        raise ModelError(
+            f"The hub answered {error.response.status_code} for {repository}; "
+            "check the spelling and your token (`hf auth login`), or try again later"
+        ) from error
+    except Exception as error:  # the client's transports, httpx and Xet, share no narrower base class
+        cause = str(error).partition("\n")[0] or type(error).__name__
+        raise ModelError(
+            f"Cannot download {repository} from {constants.ENDPOINT} ({cause}); check the network and disk, and retry"
+        ) from error
