@@ -84,7 +84,8 @@ def parse_json(path: Path, content: bytes) -> dict[str, Any]:
 
 
 def damaged(path: Path, cause: str) -> ModelError:
-    return ModelError(f"{path} is damaged or cut short: {cause}; delete it and download it again")
+    target = path.resolve() if path.is_symlink() else "it"  # the hub cache would only link to the same bytes again
+    return ModelError(f"{path} is damaged or cut short: {cause}; delete {target} and download it again")
 
 
 def quoted(value: object) -> str:

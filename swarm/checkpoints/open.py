@@ -29,7 +29,7 @@ def open_checkpoint(model: str | os.PathLike[str], notify: Callable[[str], None]
 def _open(model: str | os.PathLike[str], notify: Callable[[str], None]) -> Checkpoint:
     path = Path(os.path.expanduser(model))  # noqa: PTH111 (Path's own method raises on an unknown user)
     if path.is_dir():
-        folder = path.resolve()
+        folder = path.absolute()
         return open_folder(folder, folder.name)
     if path.is_file():
         return open_gguf(path, path.name.removesuffix(".gguf"))

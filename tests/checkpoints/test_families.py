@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+
+import reference
+from support.tiny import CONFIG, VARIANTS
+from swarm.checkpoints.config import Config
+from swarm.checkpoints.folder import describe
+from swarm.errors import ModelError
+
+MISTRAL = {"model_type": "mistral", "architectures": ["MistralForCausalLM"], "max_position_embeddings": 32768}
+LLAMA3_SCALING = VARIANTS["llama3-bf16-sharded"]["rope_scaling"]
+
+
+def model_of(changes, without=()):
+    values = {key: value for key, value in (CONFIG | changes).items() if key not in without}
+    return describe(Config("tiny", values))[1]
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_rope_frequencies_are_transformers(variant):
+    frequencies = model_of(VARIANTS[variant]).layers[0].attention.rope_frequencies
+    assert np.float32(frequencies).tolist() == list(frequencies)
+    np.testing.assert_array_max_ulp(np.float32(frequencies), reference.load(variant).rope_frequencies, maxulp=2)
+
+
+def test_the_description_follows_the_config():
+    model = model_of(VARIANTS["ragged"])
+    attention = model.layers[1].attention
+    assert (model.width, model.vocabulary, model.max_context, model.norm_epsilon) == (72, 301, 1024, 1e-5)
+    assert (attention.heads, attention.kv_heads, attention.head_size, attention.scale) == (6, 2, 12, 12**-0.5)
+    assert [layer.feed_forward.width for layer in model.layers] == [100, 100]
+
+
+def test_old_and_new_rope_settings_agree():
+    old = model_of({"rope_theta": 5e5, "rope_scaling": LLAMA3_SCALING})
+    assert model_of({"rope_parameters": LLAMA3_SCALING | {"rope_theta": 5e5}}, without=["rope_theta"]) == old
+    assert model_of({"rope_parameters": {"rope_type": "default", "rope_theta": 10000}}) == model_of({})
+    assert model_of({"rope_scaling": None, "head_dim": None}, without=["rope_theta"]) == model_of({})
+
+
+def test_a_config_from_before_grouped_queries_has_a_kv_head_for_each_head():
+    assert model_of({}, without=["num_key_value_heads"]).layers[0].attention.kv_heads == 8
+
+
+@pytest.mark.parametrize("window", [None, 32768])
+def test_mistral_without_a_window_is_llama(window):
+    assert model_of(MISTRAL | {"sliding_window": window}) == model_of({"max_position_embeddings": 32768})
+
+
+@pytest.mark.parametrize(
+    ("changes", "named"),
+    [
+        ({"model_type": "bert", "architectures": ["BertModel"]}, "BertModel"),
+        ({"model_type": "gpt2", "architectures": None}, "gpt2"),
+        ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
+        ({"quantization_config": {"quant_method": "awq"}}, "awq"),
+        ({"quantization": {"bits": 4}}, "quantized"),
+        ({"attention_bias": True}, "attention_bias"),
+        ({"mlp_bias": True}, "mlp_bias"),
+        ({"hidden_act": "gelu"}, "gelu"),
+        ({"sliding_window": 512}, "sliding_window = 512"),
+        (MISTRAL, "sliding_window = 4096"),
+        ({"layer_types": ["full_attention", "sliding_attention"]}, "layer_types"),
+        ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
+        ({"rope_parameters": {"partial_rotary_factor": 0.5}}, "partial_rotary_factor"),
+        ({"rope_parameters": {"full_attention": {"rope_theta": 1e6}}}, "differ between layers"),
+        ({"rope_scaling": {"type": "dynamic", "factor": 2.0}}, "dynamic"),
+        ({"rope_parameters": {"rope_type": "yarn", "factor": 2.0}}, "yarn"),
+        ({"rope_scaling": {"type": "linear"}}, "factor is missing"),
+        ({"rope_scaling": "linear"}, "rope_scaling"),
+        ({"head_dim": 15}, "odd head size 15"),
+        ({"head_dim": 2**30}, "head_dim"),
+        ({"num_key_value_heads": 3}, "num_key_value_heads"),
+        ({"num_hidden_layers": 10**9}, "num_hidden_layers"),
+        ({"hidden_size": "128"}, "hidden_size"),
+        ({"rms_norm_eps": float("nan")}, "rms_norm_eps"),
+    ],
+)
+def test_what_is_not_implemented_or_makes_no_sense_is_refused_by_name(changes, named):
+    with pytest.raises(ModelError, match=named):
+        model_of(changes)

@@ -1,0 +1,170 @@
+"""huggingface_hub reads its settings when imported, so each model is opened in a process of its own."""
+
+import os
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from checkpoints.mock_hub import COMMIT, MockHub
+from checkpoints.tiny_gguf import write_gguf
+from support.tiny import write_llama
+from swarm.checkpoints.hub_files import find_gguf
+from swarm.errors import ModelError
+
+PROGRAM = """
+import sys
+from swarm.checkpoints.open import open_checkpoint
+from swarm.errors import ModelError
+try:
+    print("Opened", open_checkpoint(sys.argv[1], notify=print).name)
+except ModelError as error:
+    print(error)
+"""
+
+
+@pytest.fixture
+def hub(tmp_path):
+    with MockHub() as hub:
+        hub.repositories["owner/model"] = tmp_path / "repository"
+        threading.Thread(target=hub.serve_forever, args=[0.01]).start()
+        yield hub
+        hub.shutdown()
+
+
+@pytest.fixture
+def repository(hub):
+    folder = hub.repositories["owner/model"]
+    folder.mkdir()
+    return folder
+
+
+@pytest.fixture
+def output_of(hub, tmp_path):
+    def output_of(model, program=PROGRAM, **variables):
+        hub.requests.clear()
+        hub.downloads.clear()
+        inherited = {key: value for key, value in os.environ.items() if not key.startswith(("HF_", "HUGGING"))}
+        ours = {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path / "hf"), "HF_HUB_DISABLE_TELEMETRY": "1"}
+        environment = inherited | ours | {"no_proxy": "127.0.0.1"} | variables
+        result = subprocess.run([sys.executable, "-c", program, model], env=environment, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+        return result.stdout.splitlines()
+
+    return output_of
+
+
+def test_only_what_is_needed_is_downloaded_and_only_once(hub, repository, output_of):
+    needed = sorted(path.name for path in write_llama(repository, shards=2).iterdir())
+    (repository / "original").mkdir()
+    for name in ["consolidated.safetensors", "pytorch_model.bin", "original/tokenizer.model", "README.md"]:
+        (repository / name).write_bytes(bytes(1_000_000))
+    notice, result = output_of("owner/model")
+    assert notice.startswith("Downloading owner/model (1.5 MB)")
+    assert result == "Opened owner/model"
+    assert hub.downloads[0] == "config.json"
+    assert sorted(hub.downloads) == needed
+
+    assert output_of("owner/model") == ["Opened owner/model"]
+    assert hub.requests == []
+
+
+@pytest.mark.parametrize("file", ["model-00002-of-00002.safetensors", "tokenizer.json"])
+def test_a_partial_download_resumes(hub, repository, output_of, tmp_path, file):
+    write_llama(repository, shards=2)
+    output_of("owner/model")
+    path = tmp_path / "hf/hub/models--owner--model/snapshots" / COMMIT / file
+    path.resolve().unlink()
+    path.unlink(missing_ok=True)
+    assert output_of("owner/model")[-1] == "Opened owner/model"
+    assert hub.downloads == [file]
+
+
+def test_an_unsupported_model_costs_only_its_config(hub, repository, output_of):
+    write_llama(repository, quantization_config={"quant_method": "gptq"})
+    (line,) = output_of("owner/model")
+    assert "gptq" in line
+    assert hub.downloads == ["config.json"]
+
+
+def test_pickle_weights_are_not_downloaded(hub, repository, output_of):
+    (write_llama(repository) / "model.safetensors").rename(repository / "pytorch_model.bin")
+    (line,) = output_of("owner/model")
+    assert "pickle" in line
+    assert hub.downloads == ["config.json"]
+
+
+def test_a_download_larger_than_the_disk_does_not_start(hub, repository, output_of):
+    write_llama(repository)
+    hub.claimed_sizes["model.safetensors"] = 10**18
+    (line,) = output_of("owner/model")
+    assert "needs 1,000,000,000.0 GB of disk" in line
+    assert hub.downloads == ["config.json"]
+
+
+def test_an_unknown_model(output_of):
+    (line,) = output_of("owner/typo")
+    assert "owner/typo is neither a path here nor a model on the hub" in line
+
+
+def test_a_gated_model(hub, repository, output_of):
+    write_llama(repository)
+    hub.gated.add("owner/model")
+    (line,) = output_of("owner/model")
+    assert "is gated" in line and "hf auth login" in line
+
+
+def test_an_unreachable_hub(hub, output_of):
+    hub.shutdown()
+    hub.server_close()
+    (line,) = output_of("owner/model")
+    assert line.startswith(f"Cannot download owner/model from {hub.url}")
+
+
+def test_offline_mode(hub, output_of):
+    (line,) = output_of("owner/model", HF_HUB_OFFLINE="1")
+    assert "HF_HUB_OFFLINE" in line
+    assert hub.requests == []
+
+
+def test_a_gguf_file_is_picked_by_its_type_and_downloaded_once(hub, repository, output_of):
+    for encoding in ["q4_0", "q8_0"]:
+        write_gguf(repository / f"model-{encoding}.gguf", encoding)
+    assert output_of("owner/model:Q8_0")[-1] == "Opened owner/model:Q8_0"
+    assert hub.downloads == ["model-q8_0.gguf"]
+    assert output_of("owner/model:q8_0") == ["Opened owner/model:Q8_0"]
+    assert hub.requests == []
+
+
+@pytest.mark.parametrize(
+    ("model", "architecture", "expected"),
+    [
+        ("owner/model", "llama", "use owner/model:Q4_0"),
+        ("owner/model:Q8_0", "llama", "has no Q8_0 file; use owner/model:Q4_0"),
+        ("owner/model:IQ1_S", "llama", "IQ1_S is not supported"),
+        ("owner/model:Q4_0", "bert", "'bert'"),
+    ],
+)
+def test_a_gguf_file_that_cannot_be_run_is_not_downloaded(hub, repository, output_of, model, architecture, expected):
+    for name in ["model.Q4_0.gguf", "model.IQ1_S.gguf"]:
+        (repository / name).touch()
+    hub.info = {"gguf": {"architecture": architecture}}
+    (line,) = output_of(model)
+    assert expected in line
+    assert hub.downloads == []
+
+
+def test_gguf_types_match_whole():
+    files = ["m-bf16.gguf", "m-f16.gguf", "mmproj-m-f16.gguf", "m-Q4_0_4_4.gguf", "Q8_0/m-Q8_0-00001-of-00002.gguf"]
+    assert find_gguf("owner/model", "F16", files) == "m-f16.gguf"
+    assert find_gguf("owner/model", "Q4_0", files) is None
+    with pytest.raises(ModelError, match="split GGUF set"):
+        find_gguf("owner/model", "Q8_0", files)
+    with pytest.raises(ModelError, match="several F16 files"):
+        find_gguf("owner/model", "F16", [*files, "other-f16.gguf"])
+
+
+def test_a_local_model_does_not_import_the_hub_client(tmp_path, output_of):
+    program = PROGRAM + "print('huggingface_hub' in sys.modules)"
+    assert output_of(str(write_llama(tmp_path / "local")), program) == ["Opened local", "False"]

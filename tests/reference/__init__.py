@@ -1,0 +1,33 @@
+"""Answers recorded from transformers in float32 by `record.py`.
+
+There is one for each name in `support.tiny.VARIANTS`, plus `smollm2-short` and `smollm2-long`.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@dataclass(frozen=True)
+class Reference:
+    tokens: list[int]
+    positions: np.ndarray  # the rows of the logits that were kept
+    columns: np.ndarray  # the vocabulary entries that were kept; each kept row's top token is among them
+    logits: np.ndarray  # (positions, columns)
+    largest: float  # the largest |logit| at the kept positions, over the whole vocabulary
+    rope_frequencies: np.ndarray
+    message: str | None = None  # what the user says, if `tokens` is a chat prompt
+    greedy: list[int] | None = None  # how that prompt continues
+
+
+def path(name) -> Path:
+    return Path(__file__).with_name(f"{name}.npz")
+
+
+def load(name) -> Reference:
+    plain_values = {"tokens", "largest", "message", "greedy"}
+    with np.load(path(name)) as arrays:
+        return Reference(**{key: array.tolist() if key in plain_values else array for key, array in arrays.items()})
