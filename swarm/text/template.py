@@ -1,0 +1,60 @@
+"""Renders chat templates in the dialect of Jinja that transformers gives them. They are untrusted, so in a sandbox."""
+
+import json
+from collections.abc import Mapping
+from datetime import datetime
+from functools import lru_cache
+from typing import Any, NoReturn
+
+import jinja2
+from jinja2 import nodes
+from jinja2.exceptions import SecurityError
+from jinja2.ext import Extension, loopcontrols
+from jinja2.parser import Parser
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from swarm.errors import InputError, ModelError
+from swarm.text.failures import one_line
+from swarm.text.tokenizer import ESCAPE
+
+
+def render(template: str, variables: Mapping[str, Any]) -> str:
+    try:
+        return _compiled(template).render(variables)
+    except (jinja2.TemplateSyntaxError, SecurityError) as error:
+        raise ModelError(
+            f"the model's chat template is broken ({one_line(error)}): use --raw, or generate() in Python"
+        ) from error
+    except Exception as error:  # a template is a program, and can fail in any way on a conversation it doesn't expect
+        reason = one_line(error).replace(ESCAPE, "")
+        raise InputError(f"the model's chat template refuses this conversation ({reason}): change it") from error
+
+
+@lru_cache(maxsize=16)
+def _compiled(template: str) -> jinja2.Template:
+    jinja = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _Generation])
+    jinja.filters["tojson"] = _to_json
+    return jinja.from_string(template, globals={"raise_exception": _refuse, "strftime_now": _strftime_now})
+
+
+class _Generation(Extension):
+    """`{% generation %}` marks the assistant's text for training. Here it only renders its body."""
+
+    tags = {"generation"}  # noqa: RUF012
+
+    def parse(self, parser: Parser) -> nodes.Node:
+        line = next(parser.stream).lineno
+        return nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True), lineno=line)
+
+
+def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
+    """Jinja's own filter escapes for HTML and sorts keys."""
+    return json.dumps(value, ensure_ascii=ensure_ascii, **options)
+
+
+def _refuse(reason: str) -> NoReturn:
+    raise jinja2.TemplateError(reason)
+
+
+def _strftime_now(pattern: str) -> str:
+    return datetime.now().strftime(pattern)
