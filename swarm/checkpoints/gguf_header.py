@@ -82,24 +82,18 @@ class _Cursor:
         return count
 
     def string(self) -> str:
-        return self.strings(1)[0]
+        start = self.advance(self.number("<Q"))
+        return self.file.content[start : self.position].decode(errors="replace")
 
     def strings(self, count: int) -> list[str]:
-        """A vocabulary and its merges are up to half a million strings, so the loop calls none of our methods."""
-        content, read_length = self.file.content, struct.Struct("<Q").unpack_from
-        last_start = min(len(content), _MAX_HEADER_BYTES) - 8
-        strings = []
-        end = self.position
-        for _ in range(count):
-            if end > last_start:
-                end += 8  # `advance` reports it
-                break
-            start = end + 8
-            end = start + read_length(content, end)[0]
-            if end > _MAX_HEADER_BYTES:
-                break
-            strings.append(content[start:end].decode("utf-8", "replace"))
-        self.advance(end - self.position)
+        """A vocabulary and its merges are up to half a million strings, so all but the odd ones are read in bulk."""
+        strings: list[str] = []
+        while len(strings) < count:
+            window = bytearray(self.file.content[self.position : self.position + 2**16])
+            leading, size = _leading_strings(window, count - len(strings))
+            self.advance(size)
+            strings += leading
+            strings += [self.string() for _ in range(min(32, count - len(strings)))]
         return strings
 
     def value(self) -> Any:
@@ -126,3 +120,20 @@ class _Cursor:
         if kind not in _NUMBERS:
             raise damaged(self.file.path, f"its metadata has a value of the unknown type {kind}")
         return _NUMBERS[kind]
+
+
+def _leading_strings(window: bytearray, limit: int) -> tuple[list[str], int]:
+    """Some of the strings with which `window` begins, and their size in bytes. It overwrites the window.
+
+    A string is an 8-byte length and then text. Guess that one starts wherever a small length is followed by a byte
+    other than zero, and keep the guesses for as long as each string ends where the next was guessed to start.
+    """
+    words = np.ndarray(max(len(window) - 8, 0), "<i8", window, strides=(1,))  # one at every byte
+    starts = np.flatnonzero((words >> 16 == 0) & (np.frombuffer(window, np.uint8)[8:] != 0))[: limit + 1]
+    if not starts.size or starts[0] != 0:
+        return [], 0
+    count = np.logical_and.accumulate(words[starts[:-1]] == np.diff(starts) - 8).sum()
+    size = int(starts[count])
+    separator = "\0" * 7 + "\1"  # inside a kept string, this would have made another guess
+    words[starts[:count]] = int.from_bytes(separator.encode(), "little")
+    return window[:size].decode(errors="replace").split(separator)[1:], size

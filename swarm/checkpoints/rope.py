@@ -48,7 +48,8 @@ def _llama3(frequencies: Frequencies, rope: Config) -> Frequencies:
     if high < low:
         raise rope.invalid("high_freq_factor", "at least low_freq_factor")
     original_context = rope.count("original_max_position_embeddings", rope.get("max_position_embeddings"))
-    turns = original_context / (2 * math.pi / frequencies)
+    wavelengths = 2 * math.pi * np.reciprocal(frequencies)  # torch divides a number by a tensor in these two steps
+    turns = original_context * np.reciprocal(wavelengths)
     kept = np.clip((turns - low) / (high - low), 0, 1) if high > low else (turns > low).astype(np.float32)
     return np.asarray((1 - kept) * frequencies / rope.number("factor") + kept * frequencies, np.float32)
 

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 
 import reference
@@ -17,10 +16,9 @@ def model_of(changes, without=()):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_rope_frequencies_are_transformers(variant):
+def test_rope_frequencies_are_transformers_to_the_bit(variant):
     frequencies = model_of(VARIANTS[variant]).layers[0].attention.rope_frequencies
-    assert np.float32(frequencies).tolist() == list(frequencies)
-    np.testing.assert_array_max_ulp(np.float32(frequencies), reference.load(variant).rope_frequencies, maxulp=2)
+    assert list(frequencies) == reference.load(variant).rope_frequencies.tolist()
 
 
 def test_the_description_follows_the_config():

@@ -54,6 +54,20 @@ def test_metadata_is_plain_values(path):
     assert metadata["tokenizer.ggml.scores"].tolist() == METADATA["tokenizer.ggml.scores"]
 
 
+@pytest.mark.parametrize("odd_share", [0, 0.01, 0.9])
+def test_long_string_arrays_survive_text_that_looks_like_a_length(path, odd_share):
+    odd = [b"", b"\0", b"a\0", b"a" + bytes(7) + b"\1", b"\1" + bytes(7) + b"a", b"\xe7\x8c", b"x" * 256, b"\1"]
+    random = np.random.default_rng(0)
+    texts = [
+        b"".join(odd[i] for i in random.integers(len(odd), size=2)) if random.random() < odd_share else f"▁{n}".encode()
+        for n in range(10_000)
+    ]
+    texts[5000] = b"y" * 70_000
+    metadata = open_checkpoint(write_gguf(path, metadata={"texts": texts, "after": "end"})).text_source
+    assert metadata["texts"] == [text.decode(errors="replace") for text in texts]
+    assert metadata["after"] == "end"
+
+
 def test_the_output_matrix_is_the_embedding_unless_stored(path, tmp_path):
     tied = open_checkpoint(write_gguf(path)).tensors
     assert tied["output"] is tied["embedding"]
