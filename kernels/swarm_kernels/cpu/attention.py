@@ -1,0 +1,206 @@
+"""Causal attention over a paged KV cache.
+
+A page holds, for each layer and KV head, its keys as (head size, 32 tokens) and then its values as
+(head size / 32, 32 tokens, 32). So both products run on the float tile, a line of 32 at a time.
+
+A sequence is cut into spans at fixed positions. Each span gives a query a summary: the largest score, the sum of
+weights, and the weighted values. Summaries are folded from left to right, by `attend` when one task has all of a
+row's spans and by `conclude` when they were shared out. Both do the same arithmetic, so the bits are the same.
+"""
+
+from typing import NamedTuple
+
+from swarm_kernels.backend import PAGE_TOKENS
+from swarm_kernels.cpu.compiler import Task
+from swarm_kernels.cpu.isa import Isa
+from swarm_kernels.cpu.tiles import Sums, float_heights
+from swarm_kernels.floats import exp2
+from swarm_kernels.vector import (
+    F32,
+    LANES,
+    Pointer,
+    Value,
+    Variable,
+    constant,
+    fma,
+    local,
+    loop,
+    maximum,
+    minimum,
+    select,
+    tiles,
+    when,
+)
+
+SPAN_TOKENS = 256
+JOB_ROWS = 24
+_LINE = 32
+_LINES_AT_ONCE = 4
+_LOWEST = -1e30
+
+
+class Job(NamedTuple):
+    """Some rows of one sequence against some of its spans, for every KV head."""
+
+    first_row: int
+    rows: int
+    first_span: int
+    end_span: int
+    first_page: int  # where the sequence's page numbers start
+    first_summary: int
+    summaries_a_row: int
+
+
+def summary_floats(size: int) -> int:
+    """The weighted values, then the largest score and the sum of weights, each across a vector."""
+    return size + 2 * LANES
+
+
+def scratch_bytes(size: int, group: int) -> int:
+    return 4 * JOB_ROWS * group * (size + SPAN_TOKENS + LANES + 2 * summary_floats(size))
+
+
+def store(
+    task: Task,
+    cache: Pointer,
+    page_stride: Value,
+    key: Pointer,
+    value: Pointer,
+    places: Pointer,
+    kv_heads: Value,
+    *,
+    size: int,
+    isa: Isa,
+) -> None:
+    """A task's column is a KV head. `places` has each row's page number * 32 + its place in the page."""
+    narrowed = local(cache.kind, size)
+    for row in loop(task.first_row, task.end_row):
+        source, token = (row * kv_heads + task.first_column) * size, places[row] % PAGE_TOKENS
+        keys = cache + places[row] // PAGE_TOKENS * page_stride + task.first_column * (2 * size * PAGE_TOKENS)
+        for i in loop(0, size, _LINE):
+            narrowed[i] = isa.narrow((key + source + i).load(_LINE), cache.kind)
+            keys[(size + i) * PAGE_TOKENS + token * _LINE] = isa.narrow((value + source + i).load(_LINE), cache.kind)
+        for first in loop(0, size, LANES):
+            for i in range(LANES):
+                keys[(first + i) * PAGE_TOKENS + token] = narrowed[first + i]
+
+
+def attend(
+    task: Task,
+    cache: Pointer,
+    page_stride: Value,
+    query: Pointer,
+    summaries: Pointer,
+    jobs: Pointer,
+    pages: Pointer,
+    positions: Pointer,
+    heads: Value,
+    group: Value,
+    skipped: Value,
+    scale: Value,
+    *,
+    size: int,
+    isa: Isa,
+) -> None:
+    """A task's row is a job, and its column is a KV head. `scale` makes the scores powers of two."""
+    fields = (jobs[task.first_row * len(Job._fields) + i] for i in range(len(Job._fields)))
+    first_row, rows, first_span, end_span, first_page, first_summary, summaries_a_row = fields
+    first_head = maximum(task.first_column * group - skipped, 0)
+    members = minimum((task.first_column + 1) * group - skipped, heads) - first_head
+    count, end_position, stride = rows * members, positions[first_row + rows - 1] + 1, summary_floats(size)
+
+    queries = task.scratch.view(F32)  # (count, size)
+    scores = queries + count * size  # (count, span), padded so that its rows don't share cache sets
+    latest = scores + count * (SPAN_TOKENS + LANES)  # (count, summary)
+    folded = latest + count * stride
+
+    def keys_at(position: Value) -> Pointer:
+        page = pages[first_page + minimum(position, end_position - 1) // PAGE_TOKENS]
+        return cache + page * page_stride + task.first_column * (2 * size * PAGE_TOKENS)
+
+    for q in loop(0, count):
+        source = query + ((first_row + q // members) * heads + first_head + q % members) * size
+        for i in range(0, size, LANES):
+            queries[q * size + i] = (source + i).load() * scale
+        _clear(folded + q * stride, size)
+
+    for start in loop(first_span * SPAN_TOKENS, end_span * SPAN_TOKENS, SPAN_TOKENS):
+        tokens = minimum(end_position - start, SPAN_TOKENS)
+        # Each product prefetches what the next will read: first these values, then the next span's keys.
+        for first in loop(0, tokens, PAGE_TOKENS):
+            keys = keys_at(start + first)
+            for top, height in tiles(0, count, float_heights(isa, _LINE)):
+                sums, tile = Sums(isa, height, _LINE), [top + each for each in range(height)]
+                _add_lines(sums, [queries + q * size for q in tile], keys, constant(size), keys + size * PAGE_TOKENS)
+                sums.store([scores + q * (SPAN_TOKENS + LANES) + first for q in tile])
+        for q in loop(0, count):
+            visible = positions[first_row + q // members] + 1 - start
+            _weigh(scores + q * (SPAN_TOKENS + LANES), tokens, visible, latest + q * stride + size)
+        for column in loop(0, size, _LINE):
+            for top, height in tiles(0, count, float_heights(isa, _LINE)):
+                sums, tile = Sums(isa, height, _LINE), [top + each for each in range(height)]
+                for first in loop(0, tokens, PAGE_TOKENS):
+                    weights = [scores + q * (SPAN_TOKENS + LANES) + first for q in tile]
+                    values = keys_at(start + first) + (size + column) * PAGE_TOKENS
+                    upcoming = keys_at(start + first + SPAN_TOKENS) + column * PAGE_TOKENS
+                    _add_lines(sums, weights, values, minimum(tokens - first, PAGE_TOKENS), upcoming)
+                sums.store([latest + q * stride + column for q in tile])
+        for q in loop(0, count):
+            _fold(folded + q * stride, latest + q * stride, size)
+
+    for q in loop(0, count):
+        target = (
+            summaries + ((first_summary + q // members * summaries_a_row) * heads + first_head + q % members) * stride
+        )
+        for i in range(0, stride, LANES):
+            target[i] = (folded + q * stride + i).load()
+
+
+def conclude(task: Task, summaries: Pointer, bounds: Pointer, out: Pointer, heads: Value, *, size: int) -> None:
+    """Row r has the summaries from bounds[r] to bounds[r + 1]."""
+    total = local(F32, summary_floats(size))
+    for row in loop(task.first_row, task.end_row):
+        for head in loop(0, heads):
+            _clear(total, size)
+            for index in loop(bounds[row], bounds[row + 1]):
+                _fold(total, summaries + (index * heads + head) * summary_floats(size), size)
+            inverse = 1.0 / (total + size + LANES).load()
+            for i in range(0, size, LANES):
+                out[(row * heads + head) * size + i] = (total + i).load() * inverse
+
+
+def _add_lines(sums: Sums, rows: list[Pointer], lines: Pointer, count: Value, upcoming: Pointer) -> None:
+    for first, length in tiles(0, count, (_LINES_AT_ONCE, 1)):
+        (upcoming + first * _LINE).prefetch(length * _LINE * (4 if lines.kind == F32 else 2))
+        for i in range(length):
+            sums.add_outer_product([row + first + i for row in rows], lines + (first + i) * _LINE)
+
+
+def _weigh(scores: Pointer, tokens: Value, visible: Value, totals: Pointer) -> None:
+    """Turns the first `visible` scores into weights and the rest into zeros. Writes their largest score and sum."""
+    with when(visible < SPAN_TOKENS):
+        for i in loop(maximum(visible, 0) & -LANES, tokens, LANES):
+            hidden = constant(range(LANES), F32) >= (visible - i).to(F32)
+            scores[i] = select(hidden, 2 * _LOWEST, (scores + i).load())
+    peaks, weights = Variable(constant(_LOWEST, F32, LANES)), Variable(constant(0.0, F32, LANES))
+    for i in loop(0, tokens, LANES):
+        peaks.value = maximum(peaks.value, (scores + i).load())
+    peak = peaks.value.fold(maximum).spread(LANES)
+    for i in loop(0, tokens, LANES):
+        scores[i] = weight = exp2((scores + i).load() - peak)
+        weights.value += weight
+    totals[0], totals[LANES] = peak, weights.value.sum().spread(LANES)
+
+
+def _clear(summary: Pointer, size: int) -> None:
+    for i in range(0, summary_floats(size), LANES):
+        summary[i] = constant(_LOWEST if i == size else 0.0, F32, LANES)
+
+
+def _fold(total: Pointer, part: Pointer, size: int) -> None:
+    """Folding into a cleared summary, or folding in a span that the query can't see, changes no bit."""
+    peaks = (total + size).load(), (part + size).load()
+    total[size] = peak = maximum(*peaks)
+    kept, added = (exp2(each - peak) for each in peaks)
+    for i in (*range(0, size, LANES), size + LANES):
+        total[i] = fma((part + i).load(), added, (total + i).load() * kept)

@@ -1,0 +1,147 @@
+"""Instruction sets. Each says how to multiply bytes, and how large a tile its registers hold.
+
+A vector of weights has four columns for each of `lanes` rows. It meets a word, four activations, in every lane.
+"""
+
+import os
+from functools import cache, reduce
+
+from llvmlite import binding, ir
+
+from swarm_kernels import floats
+from swarm_kernels.formats.layout import IntegerFormat
+from swarm_kernels.vector import I8, I16, I32, LANES, Pointer, Value, call, constant, generic, pinned
+
+
+class Portable:
+    """Plain vector arithmetic, for any CPU. The others override what they do better."""
+
+    name, needs = "portable", frozenset[str]()
+    lanes, registers = 4, 16
+    native_half = False
+    tile_rows = 2  # activation rows in a tile that unpacks weights as it goes
+    staged_rows = 2  # the same, for weights unpacked beforehand
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def read(self, source: Pointer, lanes: int = LANES) -> Value:
+        return floats.read(source, lanes, native_half=self.native_half)
+
+    def narrow(self, x: Value, kind: ir.Type) -> Value:
+        return floats.narrow(x, kind, native_half=self.native_half)
+
+    def pin(self, sums: Value) -> Value:
+        return sums
+
+    def word(self, activations: Pointer, index: int) -> Value:
+        return activations.view(I32)[index].spread(self.lanes).view(I8)
+
+    def bias(self, format: IntegerFormat) -> int:
+        """What `dot` adds to every code."""
+        return 0
+
+    def steps(self, format: IntegerFormat) -> int:
+        """How many times `dot` may add to its sums before they must be widened."""
+        return 32767 // (127 * format.largest_code)
+
+    def dot(self, sums: Value | None, codes: Value, word: Value, format: IntegerFormat) -> Value:
+        products = codes.to(I16) * word.to(I16)
+        return products if sums is None else sums + products
+
+    def widen(self, sums: Value) -> Value:
+        """One 32-bit total for each row."""
+        return reduce(Value.__add__, [sums[column::4].to(I32) for column in range(4)])
+
+
+class Avx2(Portable):
+    name, needs = "avx2", frozenset({"avx2", "fma", "f16c"})
+    lanes, native_half = 8, True
+    tile_rows, staged_rows = 4, 3
+
+    def pin(self, sums: Value) -> Value:
+        return pinned(sums, "x")
+
+    def steps(self, format: IntegerFormat) -> int:
+        return super().steps(format) // 2  # each step adds two products to a sum
+
+    def dot(self, sums: Value | None, codes: Value, word: Value, format: IntegerFormat) -> Value:
+        if format.signed:  # the instruction wants one side unsigned, so the signs move over to the activations
+            word = call("llvm.x86.avx2.psign.b", I8, 32, word, codes)
+            codes = call("llvm.abs.v32i8", I8, 32, codes, constant(0, ir.IntType(1)))
+        pairs = call("llvm.x86.avx2.pmadd.ub.sw", I16, 16, codes, word)
+        return self.pin(pairs if sums is None else sums + pairs)
+
+    def widen(self, sums: Value) -> Value:
+        return call("llvm.x86.avx2.pmadd.wd", I32, 8, sums, constant(1, I16, 16))
+
+
+class FourWayDot(Portable):
+    """For CPUs with an instruction that adds four byte products straight into each 32-bit lane."""
+
+    instruction: str
+    native_half = True
+
+    def steps(self, format: IntegerFormat) -> int:
+        return format.group_columns
+
+    def dot(self, sums: Value | None, codes: Value, word: Value, format: IntegerFormat) -> Value:
+        sums = constant(0, I32, self.lanes) if sums is None else sums
+        return call(self.instruction, I32, self.lanes, sums, codes ^ -128 if self.bias(format) else codes, word)
+
+    def widen(self, sums: Value) -> Value:
+        return sums
+
+
+class AvxVnni(FourWayDot):
+    name, needs = "avx-vnni", Avx2.needs | {"avxvnni"}
+    instruction, lanes = "llvm.x86.avx512.vpdpbusd.256", 8
+    tile_rows, staged_rows = 4, 5
+
+    def bias(self, format: IntegerFormat) -> int:
+        return 128 if format.signed else 0  # the instruction wants unsigned weights
+
+
+class Avx512Vnni(AvxVnni):
+    name, needs = "avx512-vnni", Avx2.needs | {"avx512vnni", "avx512bw"}
+    instruction, lanes, registers = "llvm.x86.avx512.vpdpbusd.512", 16, 32
+    tile_rows, staged_rows = 8, 12
+
+
+class Neon(Portable):
+    name, needs = "neon", frozenset({"neon"})
+    registers, native_half = 32, True
+
+    def word(self, activations: Pointer, index: int) -> Value:
+        """One load serves four words, because Arm's instructions can take a lane as an operand."""
+        return (activations.view(I32) + index // 4 * 4).load(4).shuffle([index % 4] * 4).view(I8)
+
+    def widen(self, sums: Value) -> Value:
+        pairs = [call("llvm.aarch64.neon.saddlp.v4i32.v8i16", I32, 4, half) for half in (sums[:8], sums[8:])]
+        return generic("aarch64.neon.addp", *pairs)
+
+
+class DotProduct(FourWayDot, Neon):
+    name, needs = "dotprod", frozenset({"neon", "dotprod"})
+    instruction = "llvm.aarch64.neon.sdot.v4i32.v16i8"
+    tile_rows, staged_rows = 3, 3
+
+
+Isa = Portable
+ISAS = {each.name: each for each in (Avx512Vnni(), AvxVnni(), Avx2(), DotProduct(), Neon(), Portable())}  # best first
+
+
+@cache
+def cpu_features() -> frozenset[str]:
+    """What numba compiles for. LLVM can't ask Apple silicon for its features, and every one of those has both."""
+    if "NUMBA_CPU_FEATURES" in os.environ:
+        flags = os.environ["NUMBA_CPU_FEATURES"]
+    elif binding.get_process_triple().startswith(("arm64-apple", "aarch64-apple")):
+        flags = "+neon,+dotprod"
+    else:
+        flags = binding.get_host_cpu_features().flatten()
+    return frozenset(flag[1:] for flag in flags.split(",") if flag.startswith("+"))
+
+
+def available() -> list[Isa]:
+    return [each for each in ISAS.values() if each.needs <= cpu_features()]

@@ -1,0 +1,73 @@
+"""A recorded forward pass, ready to replay."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swarm_kernels.backend import Batch, Gather
+from swarm_kernels.cpu.compiler import Argument, to_word
+from swarm_kernels.cpu.pool import Pool
+from swarm_kernels.cpu.replay import Grid
+from swarm_kernels.cpu.step import StepBuffers
+
+
+class Rows(NamedTuple):
+    data: NDArray[np.float32]  # (capacity, width padded to a multiple of 32)
+    used: NDArray[np.int64]  # one word: how many rows this step fills
+
+    @property
+    def width(self) -> int:
+        return int(self.data.shape[1])
+
+
+@dataclass
+class Operation:
+    kind: str  # its column in a profile
+    address: int
+    grid: Grid
+    arguments: list[Argument]
+    gather_after: Rows | None = None  # the partial sums that the devices exchange once this is done
+
+
+class CpuProgram:
+    def __init__(
+        self,
+        pool: Pool,
+        operations: list[Operation],
+        step: StepBuffers,
+        inputs: Rows,
+        result: Rows,
+        parts: NDArray[Any],
+    ) -> None:
+        self._pool, self._operations, self._step = pool, operations, step  # the operations keep their arrays alive
+        self._inputs, self._result, self._parts = inputs, result, parts
+        words = [each.grid.operation(each.address, list(map(to_word, each.arguments))) for each in operations]
+        self._words = np.array(words, np.int64)
+        self._address = to_word(self._words)
+        self._pauses = [(index + 1, each.gather_after) for index, each in enumerate(operations) if each.gather_after]
+
+    def run(self, batch: Batch, gather: Gather, seconds: dict[str, float] | None = None) -> NDArray[np.float32]:
+        self._step.load(batch)
+        self._inputs.data[: len(batch.inputs), : batch.inputs.shape[1]] = batch.inputs
+        first = 0
+        for end, partial in self._pauses:
+            self._replay(first, end, seconds)
+            if rows := partial.used.item():
+                self._step.parts[0] = gather(self._parts[:, : rows * partial.width])
+            first = end
+        self._replay(first, len(self._operations), seconds)
+        return self._result.data[: self._result.used.item()]
+
+    def _replay(self, first: int, end: int, seconds: dict[str, float] | None) -> None:
+        if seconds is None:
+            self._pool.replay(self._address, first, end)
+            return
+        for kind, alike in groupby(each.kind for each in self._operations[first:end]):
+            end, started = first + len(list(alike)), perf_counter()
+            self._pool.replay(self._address, first, end)
+            seconds[kind] = seconds.get(kind, 0.0) + perf_counter() - started
+            first = end

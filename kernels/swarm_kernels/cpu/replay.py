@@ -1,0 +1,144 @@
+"""How threads share a list of operations, without the GIL.
+
+The calling thread leads. It cuts each operation into tasks and deals every thread a consecutive hand of them, so that
+each reads one stream of memory. A thread that runs out takes from the others' hands. The leader waits for tasks and
+never for threads, so a slow, descheduled or sleeping thread holds up at most the task that it has started.
+"""
+
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+from llvmlite import ir
+from numpy.typing import NDArray
+
+from swarm_kernels.cpu.compiler import Task, to_word
+from swarm_kernels.cpu.isa import cpu_features
+from swarm_kernels.vector import (
+    I32,
+    I64,
+    Pointer,
+    Value,
+    Variable,
+    builder,
+    call,
+    constant,
+    local,
+    loop,
+    maximum,
+    minimum,
+    pointer,
+    repeat,
+    when,
+)
+
+# The words of an operation. Its arguments follow them.
+_KERNEL, _ROWS, _ROW_GRAIN, _COLUMNS, _COLUMN_GRAIN, _ARGUMENTS = range(6)
+OPERATION_WORDS = 24
+
+# The words that the threads share, 128 bytes apart. A hand holds its end in the high half and its next task in the low.
+_STRIDE = 16
+_CURRENT, _UNFINISHED, _HANDS = 0, _STRIDE, 2 * _STRIDE
+
+_SPINS, _YIELDS = 200, 10_000  # a waiting thread spins this often, then yields its core, and a helper then sleeps
+
+
+@dataclass(frozen=True)
+class Grid:
+    """How an operation is cut into tasks."""
+
+    rows: NDArray[np.int64]  # one word, read at every replay
+    row_grain: int
+    columns: int = 1
+    column_grain: int = 1  # at most: with fewer rows than this, tasks get narrower too
+
+    def operation(self, kernel_address: int, arguments: list[int]) -> list[int]:
+        words = [kernel_address, to_word(self.rows), self.row_grain, self.columns, self.column_grain, *arguments]
+        return words + [0] * (OPERATION_WORDS - len(words))
+
+
+def shared_words(threads: int) -> int:
+    return _HANDS + _STRIDE * threads
+
+
+def lead(task: Task, shared: Pointer, threads: Value, me: Value, operations: Pointer) -> None:
+    for index in loop(task.first_row, task.end_row):
+        operation = _Operation(operations + index * OPERATION_WORDS)
+        tasks = operation.tasks
+        alone = (tasks < 2) | threads.equals(1)
+        with when(alone):
+            for each in loop(0, tasks):
+                operation.run(each, task)
+        with when(alone.equals(0)):
+            shared[_CURRENT], shared[_UNFINISHED] = operation.words.address, tasks
+            for thread in loop(0, threads):
+                first, end = (tasks * each // threads for each in (thread, thread + 1))
+                _store(shared + _HANDS + thread * _STRIDE, end << 32 | first)
+            _take_tasks(shared, threads, me, task)
+            waited = Variable(constant(0))
+            for _ in repeat(lambda: _load(shared + _UNFINISHED) > 0):
+                _wait(waited)
+
+
+def help(task: Task, shared: Pointer, threads: Value, me: Value, _operations: Pointer) -> None:
+    """Returns once there has been nothing to do for some milliseconds."""
+    waited = Variable(constant(0))
+    for _ in repeat(lambda: waited.value < _SPINS + _YIELDS):
+        _wait(waited)
+        with when(_has_tasks(_load(shared + _HANDS + me * _STRIDE))):
+            _take_tasks(shared, threads, me, task)
+            waited.value = constant(0)
+
+
+class _Operation:
+    def __init__(self, words: Pointer) -> None:
+        self.words, self.rows = words, pointer(words[_ROWS], I64)[0]
+        self.height, self.width = words[_ROW_GRAIN], minimum(words[_COLUMN_GRAIN], maximum(self.rows, 1))
+        self.down = (self.rows + self.height - 1) // self.height
+        self.tasks = self.down * ((words[_COLUMNS] + self.width - 1) // self.width)
+
+    def run(self, index: Value, caller: Task) -> None:
+        row, column = index % self.down * self.height, index // self.down * self.width
+        end_row, end_column = minimum(row + self.height, self.rows), minimum(column + self.width, self.words[_COLUMNS])
+        task = local(I64, len(Task._fields))
+        for field, word in enumerate((row, end_row, column, end_column, caller.scratch.address)):
+            task[field] = word
+        kernel = pointer(self.words[_KERNEL], ir.FunctionType(ir.VoidType(), [I64, I64]))
+        builder.get().call(kernel.ir, [(self.words + _ARGUMENTS).address.ir, task.address.ir])
+
+
+def _take_tasks(shared: Pointer, threads: Value, me: Value, caller: Task) -> None:
+    done = Variable(constant(0))
+    for offset in loop(0, threads):
+        hand = shared + _HANDS + (me + offset) % threads * _STRIDE
+        for _ in repeat(lambda: _has_tasks(_load(hand))):  # noqa: B023 (called at once)
+            taken = _add(hand, constant(1))
+            with when(_has_tasks(taken)):  # the current operation can't change until this task is reported
+                _Operation(pointer(shared[_CURRENT], I64)).run(taken & 0xFFFFFFFF, caller)
+                done.value += 1
+    _add(shared + _UNFINISHED, 0 - done.value)
+
+
+def _has_tasks(hand: Value) -> Value:
+    return hand & 0xFFFFFFFF < hand >> 32
+
+
+def _wait(waited: Variable) -> None:
+    waited.value += 1
+    if "sse2" in cpu_features():
+        call("llvm.x86.sse2.pause", ir.VoidType(), 0)
+    with when(waited.value > _SPINS):
+        call("SwitchToThread" if sys.platform == "win32" else "sched_yield", I32, 0)
+
+
+def _load(word: Pointer) -> Value:
+    return Value(builder.get().load_atomic(word.ir, "acquire", 8))
+
+
+def _store(word: Pointer, value: Value) -> None:
+    builder.get().store_atomic(value.ir, word.ir, "release", 8)
+
+
+def _add(word: Pointer, amount: Value) -> Value:
+    """Returns the word as it was before."""
+    return Value(builder.get().atomic_rmw("add", word.ir, amount.ir, "acq_rel"))

@@ -1,0 +1,67 @@
+"""Kernels that treat each row on its own. Widths are multiples of 32, padded with zeros."""
+
+from swarm_kernels.cpu.compiler import Task
+from swarm_kernels.cpu.isa import Isa
+from swarm_kernels.floats import LOG2_E, exp2
+from swarm_kernels.vector import F32, LANES, Pointer, Value, Variable, constant, fma, generic, local, loop, minimum
+
+
+def rms_norm(
+    task: Task, x: Pointer, gain: Pointer, out: Pointer, width: Value, true_width: Value, epsilon: Value
+) -> None:
+    for row in loop(task.first_row * width, task.end_row * width, width):
+        squares = Variable(constant(0.0, F32, 2 * LANES))
+        for i in loop(row, row + width, 2 * LANES):
+            values = (x + i).load(2 * LANES)
+            squares.value = fma(values, values, squares.value)
+        scale = 1.0 / generic("sqrt", squares.value.sum() / true_width.to(F32) + epsilon)
+        for i in loop(0, width, LANES):
+            out[row + i] = (x + row + i).load() * scale * (gain + i).load()
+
+
+def swiglu(task: Task, gate: Pointer, up: Pointer, width: Value) -> None:
+    """Overwrites `gate`."""
+    for i in loop(task.first_row * width, task.end_row * width, LANES):
+        g = (gate + i).load()
+        gate[i] = g / (1.0 + exp2(minimum(g * -LOG2_E, 126.0))) * (up + i).load()
+
+
+def angles(task: Task, positions: Pointer, frequencies: Pointer, out: Pointer, pairs: Value) -> None:
+    """out: (rows, cosine or sine, pairs). The angle is rounded to float32, as it was when the models were trained."""
+    for row in loop(task.first_row, task.end_row):
+        for pair in loop(0, pairs):
+            angle = positions[row].to(F32) * frequencies[pair]
+            out[2 * row * pairs + pair] = generic("cos", angle)
+            out[(2 * row + 1) * pairs + pair] = generic("sin", angle)
+
+
+def rotate(task: Task, x: Pointer, turns: Pointer, width: Value, pairs: Value) -> None:
+    for row in loop(task.first_row, task.end_row):
+        for head in loop(row * width, (row + 1) * width, 2 * pairs):
+            for i in loop(0, pairs, LANES):
+                cosine, sine = (turns + 2 * row * pairs + i).load(), (turns + (2 * row + 1) * pairs + i).load()
+                first, second = (x + head + i).load(), (x + head + pairs + i).load()
+                x[head + i] = first * cosine - second * sine
+                x[head + pairs + i] = second * cosine + first * sine
+
+
+def pick(task: Task, x: Pointer, rows: Pointer, out: Pointer, width: Value) -> None:
+    for row in loop(task.first_row, task.end_row):
+        for i in loop(0, width, LANES):
+            out[row * width + i] = (x + rows[row] * width + i).load()
+
+
+def narrow(task: Task, x: Pointer, out: Pointer, width: Value, *, isa: Isa) -> None:
+    for i in loop(task.first_row * width, task.end_row * width, LANES):
+        out[i] = isa.narrow((x + i).load(), out.kind)
+
+
+def add_parts(task: Task, x: Pointer, parts: Pointer, count: Pointer, stride: Value, width: Value, *, isa: Isa) -> None:
+    """Sums the parts in order and rounds the sum like a part, so that a sum made elsewhere gives the same bits."""
+    rounded = local(parts.kind, LANES)
+    for i in loop(task.first_row * width, task.end_row * width, LANES):
+        total = Variable(isa.read(parts + i))
+        for part in loop(1, count[0]):
+            total.value += isa.read(parts + part * stride + i)
+        rounded[0] = isa.narrow(total.value, parts.kind)
+        x[i] = (x + i).load() + isa.read(rounded)

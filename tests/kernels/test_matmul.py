@@ -1,0 +1,110 @@
+import gguf
+import ml_dtypes
+import numpy as np
+import pytest
+
+from swarm_kernels.backend import MatrixShape
+from swarm_kernels.cpu.quantize import Quantizer
+from swarm_kernels.formats import FORMATS
+
+FLOATS = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
+SCALE_BYTES = {"q4_0": slice(0, 2), "q4_1": slice(0, 4), "q8_0": slice(0, 2), "q6_k": slice(208, 210)}
+
+
+def random_weights(name, rows, columns, fill=None):
+    """A matrix as a file stores it, and its values according to NumPy or the gguf package."""
+    rng, format = np.random.default_rng(0), FORMATS[name]
+    shape = rows, columns // format.stored_columns, format.stored_bytes
+    if name in FLOATS:
+        values = rng.normal(size=(rows, columns)).astype(FLOATS[name])
+        return values.view(np.uint8).reshape(shape), values.astype(np.float64)
+    stored = rng.integers(0, 256, shape, np.uint8) if fill is None else np.full(shape, fill, np.uint8)
+    scales = stored[..., SCALE_BYTES[name]].view(np.float16)
+    scales[:] = rng.normal(size=scales.shape) * 10.0 ** rng.integers(-6, 1, scales.shape)  # subnormal ones too
+    return stored, gguf.dequantize(stored.reshape(rows, -1), gguf.GGMLQuantizationType[name.upper()]).astype(np.float64)
+
+
+def exactly_quantizable(rows, columns):
+    """Activations that lose nothing as bytes, so that any error is the kernel's."""
+    rng = np.random.default_rng(1)
+    codes = rng.integers(-127, 128, (rows, columns // 32, 32))
+    codes[..., 5] = 127
+    return (codes * 2.0 ** rng.integers(-9, 3, (rows, columns // 32, 1))).reshape(rows, columns)
+
+
+@pytest.fixture
+def multiply(backend, compute):
+    def multiply(name, stored, x):
+        (matrix,) = backend.allocate([MatrixShape(name, len(stored), x.shape[1])])
+        backend.place(matrix, 0, 0, FORMATS[name].pack(stored))
+        return compute(lambda ops, rows: ops.linear(rows, matrix)[0], x)[:, : len(stored)]
+
+    return multiply
+
+
+def assert_product(result, x, weights):
+    """Within float32 rounding of the sum's terms."""
+    assert np.all(np.abs(result - x @ weights.T) <= 2e-6 * (np.abs(x) @ np.abs(weights.T)))
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_products_match_numpy_and_do_not_depend_on_the_row_count(multiply, name):
+    stored, weights = random_weights(name, 80, 2304)
+    x = exactly_quantizable(59, 2304)
+    together = multiply(name, stored, x)
+    assert_product(together, x, weights)
+    for rows in (1, 2, 3, 4, 5, 7, 13, 23, 24, 25, 28):
+        np.testing.assert_array_equal(multiply(name, stored, x[-rows:]), together[-rows:])
+
+
+@pytest.mark.parametrize("name", SCALE_BYTES)
+@pytest.mark.parametrize("fill", [0x00, 0x7F, 0x80, 0xFF])
+def test_extreme_codes_do_not_overflow(multiply, name, fill):
+    stored, weights = random_weights(name, 16, 256, fill)
+    for rows in (2, 26):
+        x = np.resize([[127.0], [-127.0]], (rows, 1)) * np.full(256, 2.0**40)
+        assert_product(multiply(name, stored, x), x, weights)
+
+
+@pytest.mark.parametrize("name", ["q4_0", "q8_0"])
+def test_activations_are_rounded_to_the_nearest_of_255_steps(multiply, name):
+    stored, weights = random_weights(name, 16, 96)
+    blocks = np.random.default_rng(2).normal(size=(3, 3, 32)).astype(np.float32)
+    steps = np.abs(blocks).max(axis=2, keepdims=True) / 127
+    rounded = (np.rint(blocks / steps) * steps).reshape(3, 96)
+    assert_product(multiply(name, stored, blocks.reshape(3, 96)), rounded, weights)
+
+
+@pytest.mark.parametrize("name", ["q4_0", "f16"])
+def test_zeros_stay_zero_and_nan_stays_visible(multiply, name):
+    x = np.zeros((2, 64))
+    x[1, 40] = np.nan
+    result = multiply(name, random_weights(name, 16, 64)[0], x)
+    assert not result[0].any()
+    assert np.isnan(result[1]).all()
+
+
+@pytest.mark.parametrize("name", ["q4_0", "f16"])
+@pytest.mark.parametrize("rows", [1, 30])
+def test_a_matrix_without_columns_gives_zeros(backend, compute, name, rows):
+    up, down = backend.allocate([MatrixShape(name, 0, 32), MatrixShape(name, 32, 0)])
+    result = compute(lambda ops, x: ops.linear(ops.linear(x, up)[0], down)[0], np.ones((rows, 32)))
+    np.testing.assert_array_equal(result, np.zeros((rows, 32)))
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_decoding_equals_the_reference(name):
+    stored, weights = random_weights(name, 4, 512)
+    np.testing.assert_array_equal(FORMATS[name].decode(stored.reshape(-1, stored.shape[2])).reshape(4, 512), weights)
+
+
+@pytest.mark.parametrize("source", FLOATS)
+@pytest.mark.parametrize("target", ["q4_0", "q8_0"])
+def test_quantizing_loses_no_more_than_the_gguf_package(swarm_home, source, target):
+    stored, weights = random_weights(source, 64, 256)
+    stored[3], weights[3] = 0, 0
+    kind = gguf.GGMLQuantizationType[target.upper()]
+    ours = Quantizer(swarm_home / "kernels")(stored, FORMATS[source], FORMATS[target]).reshape(64, -1)
+    errors = [gguf.dequantize(each, kind) - weights for each in (ours, gguf.quantize(weights.astype(np.float32), kind))]
+    assert np.linalg.norm(errors[0]) <= 1.005 * np.linalg.norm(errors[1])
+    assert not errors[0][3].any()
