@@ -1,1 +1,18 @@
 """Run a large language model across the unequal devices you already own."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from swarm.errors import InputError, ModelError, SwarmError, WorkerError
+
+if TYPE_CHECKING:
+    from swarm.api import Answer, Observer, Piece, Swarm
+
+__all__ = ["Answer", "InputError", "ModelError", "Observer", "Piece", "Swarm", "SwarmError", "WorkerError"]
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that a worker loads none of the root's dependencies."""
+    if name not in __all__:
+        raise AttributeError(name)
+    return getattr(import_module("swarm.api"), name)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 PAGE_TOKENS = 32
-HEAD_ALIGNMENT = 32  # heads are padded with zeros to a multiple of this
+ALIGNMENT = 32  # heads and matrices are padded with zeros to a multiple of this
 
 Rows = TypeVar("Rows")  # a back end's handle on (rows of the step, width) activations
 Weights = TypeVar("Weights")

@@ -1,0 +1,114 @@
+"""The two things to ask of a model: to continue some tokens, or to score them.
+
+The engine's thread feeds a request its logits. The caller's thread iterates over what comes of them.
+"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from queue import Empty, SimpleQueue
+from time import perf_counter
+from typing import Generic, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swarm.generation.sampling import Sampler
+from swarm.generation.scheduler import Sequence
+from swarm.text.stream import TextStream
+
+FinishReason = Literal["stop", "length"]
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    tokens: list[int]  # all that were drawn, with the end token or those of the stop string
+    finish_reason: FinishReason
+    prompt_tokens: int
+    prefill_seconds: float  # from the request to its first token
+    decode_seconds: float  # from there to the last
+
+    @property
+    def prefill_tokens_per_second(self) -> float:
+        return self.prompt_tokens / self.prefill_seconds
+
+    @property
+    def decode_tokens_per_second(self) -> float:
+        return (len(self.tokens) - 1) / self.decode_seconds if len(self.tokens) > 1 else 0.0
+
+
+@dataclass(frozen=True)
+class Piece:
+    """What one token adds to a streamed answer. The text is empty while a character or a stop string is undecided."""
+
+    text: str
+    token: int
+    answer: Answer | None = None  # in the last piece
+
+
+class Request(Sequence, Generic[Item]):
+    def __init__(self, tokens: list[int], first_output: int) -> None:
+        super().__init__(list(tokens), first_output)
+        self.finished = False
+        self._items: SimpleQueue[Item | BaseException | None] = SimpleQueue()
+
+    def emit(self, item: Item) -> None:
+        self._items.put(item)
+
+    def end(self, error: BaseException | None = None) -> None:
+        self.finished = True
+        self._items.put(error)
+
+    def __iter__(self) -> Iterator[Item]:
+        while True:
+            try:
+                item = self._items.get(timeout=0.2)  # on Windows, Ctrl-C can't end an endless wait
+            except Empty:
+                continue
+            if item is None:
+                return
+            if isinstance(item, BaseException):
+                raise item
+            yield item
+
+
+class Scoring(Request[NDArray[np.float32]]):
+    """Yields the logits of the positions from `first_output` on, some rows at a time."""
+
+    def __init__(self, tokens: list[int], first_output: int) -> None:
+        super().__init__(tokens, first_output)
+        self._remaining = len(tokens) - first_output
+
+    def accept(self, logits: NDArray[np.float32]) -> None:
+        self.emit(logits)
+        self._remaining -= len(logits)
+        if not self._remaining:
+            self.end()
+
+
+class Completion(Request[Piece]):
+    def __init__(
+        self, prompt: list[int], sampler: Sampler, stream: TextStream, end_tokens: Collection[int], max_tokens: int
+    ) -> None:
+        super().__init__(prompt, len(prompt) - 1)
+        self.sampler, self._stream, self._end_tokens = sampler, stream, end_tokens
+        self._prompt_tokens, self._max_tokens = len(prompt), max_tokens
+        self._texts: list[str] = []
+        self._started = self._first_token_at = perf_counter()
+
+    def accept(self, token: int) -> None:
+        now, ended = perf_counter(), token in self._end_tokens
+        if not self._texts:
+            self._first_token_at = now
+        self.tokens.append(token)
+        self._texts.append("" if ended else self._stream.push(token))
+        if not (ended or self._stream.stopped or len(self._texts) == self._max_tokens):
+            self.emit(Piece(self._texts[-1], token))
+            return
+        self._texts[-1] += self._stream.finish()
+        reason: FinishReason = "stop" if ended or self._stream.stopped else "length"
+        seconds = self._first_token_at - self._started, now - self._first_token_at
+        answer = Answer("".join(self._texts), self.tokens[self._prompt_tokens :], reason, self._prompt_tokens, *seconds)
+        self.emit(Piece(self._texts[-1], token, answer))
+        self.end()

@@ -1,0 +1,1 @@
+"""Which device computes what. Pure functions of plain values."""

@@ -1,0 +1,1 @@
+"""What runs beside the model file: loading the workers, and driving them step by step."""

@@ -1,0 +1,66 @@
+"""A model, loaded on its workers and ready for requests."""
+
+import os
+import secrets
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from swarm.checkpoints.open import open_checkpoint
+from swarm.launch.local import LocalWorker
+from swarm.options import Options
+from swarm.plan.planner import make_plan
+from swarm.plan.units import weight_bytes
+from swarm.root.crew import greet
+from swarm.root.engine import Engine
+from swarm.root.loading import load_workers
+from swarm.root.observer import Observer
+from swarm.root.packing import Packer
+from swarm.root.pipeline import Pipeline
+from swarm.text.load import load_text
+from swarm.wire.address import Address
+from swarm.wire.key import load_key
+from swarm.wire.tls import Tls
+from swarm.worker.settings import chosen_isa
+
+
+@dataclass(frozen=True)
+class DeviceUsage:
+    name: str
+    address: str
+    weight_bytes: int = 0
+    memory_bytes: int = 0  # the worker's peak
+    prefill_seconds: dict[str, float] = field(default_factory=dict)  # with `profile`: by kind of work, since last asked
+    decode_seconds: dict[str, float] = field(default_factory=dict)
+
+
+class Deployment:
+    def __init__(self, model: str | os.PathLike[str], options: Options, observer: Observer, cleanup: ExitStack) -> None:
+        chosen_isa()  # a bad SWARM_ISA is reported here, not by a worker as it dies
+        key, workers = load_key(), list[Address | LocalWorker]()
+        for member in options.members():  # first, so that they start up while the model is read
+            workers.append(worker := member if isinstance(member, Address) else LocalWorker(member, key))
+            if isinstance(worker, LocalWorker):
+                cleanup.callback(worker.close)
+        checkpoint = open_checkpoint(model, observer.note)
+        self.model, self._packer = checkpoint.model, Packer(checkpoint, options.quant)
+        with ThreadPoolExecutor(1) as reader:
+            text = reader.submit(load_text, checkpoint.text_source)
+            links, devices = greet(workers, Tls(key), cleanup)
+            self.text = text.result()
+        self.plan = make_plan(self.model, self._packer.formats, devices, options.context, options.quant == "none")
+        observer.planned(self.plan)
+        epoch = secrets.randbits(63)
+        self.bytes_pushed = load_workers(self.plan, self.model, self._packer, links, epoch, options.profile, observer)
+        (replica,) = self.plan.replicas
+        stages = [[links[share.device] for share in stage.shares] for stage in replica.stages]
+        pipeline = Pipeline(stages, checkpoint.tensors["embedding"], epoch)
+        self.engine = Engine(pipeline, [link for stage in stages for link in stage], self.plan.capacity)
+        cleanup.callback(self.engine.close)
+
+    def usage(self) -> list[DeviceUsage]:
+        report = [DeviceUsage(device.name, device.address) for device in self.plan.devices]
+        for share, usage in zip(self.plan.shares, self.engine.usage(), strict=True):
+            device, weights = self.plan.devices[share.device], weight_bytes(self.model, share, self._packer.formats)
+            report[share.device] = DeviceUsage(device.name, device.address, weights, **vars(usage))
+        return report

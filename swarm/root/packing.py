@@ -1,0 +1,92 @@
+"""Turns a checkpoint's tensors into units, a few rows or columns at a time. No process ever holds the model whole."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from swarm.checkpoints.checkpoint import Checkpoint, Tensor
+from swarm.home import cache_folder
+from swarm.options import Quant
+from swarm.plan.units import Cut, Unit, padded
+from swarm_kernels.formats import FORMATS
+from swarm_kernels.formats.floating import Floating
+from swarm_kernels.formats.layout import LAYOUT_VERSION, Bytes
+
+if TYPE_CHECKING:
+    from swarm_kernels.cpu.quantize import Quantizer
+
+_SMALL_MODEL_PARAMETERS = 1e9  # below this, four bits do real damage
+
+
+def decode_rows(tensor: Tensor, rows: slice | list[int]) -> NDArray[np.float32]:
+    format = FORMATS[tensor.encoding]
+    return format.decode(tensor.data[rows].reshape(-1, format.stored_bytes)).reshape(-1, tensor.columns)
+
+
+class Packer:
+    def __init__(self, checkpoint: Checkpoint, quant: Quant) -> None:
+        self._checkpoint, tensors = checkpoint, checkpoint.tensors
+        self._norms = [name for name in tensors if name.endswith("_norm")]
+        names = [name for name in tensors if name != "embedding" and name not in self._norms]
+        if any(not isinstance(FORMATS[tensors[name].encoding], Floating) for name in names):
+            quant = "none"  # a quantized file runs as it is
+        elif quant == "auto":
+            parameters = sum(tensors[name].rows * tensors[name].columns for name in names)
+            quant = "q8" if parameters < _SMALL_MODEL_PARAMETERS else "q4"
+        self.formats = {name: self._format(name, quant) for name in names}
+
+    def gains(self) -> dict[str, NDArray[np.float32]]:
+        return {name: decode_rows(self._checkpoint.tensors[name], slice(1))[0] for name in self._norms}
+
+    def key(self, unit: Unit) -> bytes:
+        """Names the recipe of the unit's bytes, so that a worker's cache can never be stale."""
+        tensors = self._checkpoint.tensors
+        cuts = [(tensors[cut.tensor].identity, cut.rows, cut.columns, self.formats[cut.tensor]) for cut in unit]
+        return xxhash.xxh3_128_digest(repr((LAYOUT_VERSION, cuts)).encode())
+
+    def pack(self, unit: Unit) -> bytes:
+        return b"".join(self._pack(cut).tobytes() for cut in unit)
+
+    def _format(self, name: str, quant: Quant) -> str:
+        if quant != "none":
+            return "q4_0" if quant == "q4" and name != "output" else "q8_0"
+        stored = FORMATS[self._checkpoint.tensors[name].encoding]
+        if name.endswith(".attention_output") and not isinstance(stored, Floating):
+            head_size = self._checkpoint.model.layers[int(name.partition(".")[0])].attention.head_size
+            if head_size % stored.block_columns:
+                return "q8_0"  # its blocks straddle heads, so they are made again, with next to no loss
+        return stored.name
+
+    def _pack(self, cut: Cut) -> Bytes:
+        tensor, target = self._checkpoint.tensors[cut.tensor], FORMATS[self.formats[cut.tensor]]
+        source, rows = FORMATS[tensor.encoding], slice(cut.rows.start, cut.rows.stop)
+        data = tensor.data[rows]
+        if source is not target and not isinstance(source, Floating):
+            source, data = FORMATS["f32"], decode_rows(tensor, rows).view(np.uint8)
+        first, end = cut.columns.start // source.stored_columns, -(-cut.columns.stop // source.stored_columns)
+        stored = self._pad(data.reshape(len(data), -1, source.stored_bytes)[:, first:end], cut, source.stored_columns)
+        if isinstance(source, Floating) and source is not target:
+            stored = self._quantize(stored, source, target)
+        skipped = cut.columns.start % source.stored_columns // target.block_columns  # of a super-block that was cut
+        return target.pack(stored)[:, skipped : skipped + cut.shape(self.formats)[1]]
+
+    def _pad(self, stored: Bytes, cut: Cut, block_columns: int) -> Bytes:
+        """Zeros fill up both sides. A rotated head gets the first of each pair in one half and the second in the other."""
+        rows, blocks, size = stored.shape
+        out = np.zeros((padded(rows), padded(blocks * block_columns) // block_columns, size), np.uint8)
+        if not cut.rotated:
+            out[:rows, :blocks] = stored
+            return out
+        halves = (stored[0::2], stored[1::2]) if self._checkpoint.adjacent_rope_pairs else np.split(stored, 2)
+        for target, half in zip(np.split(out, 2), halves, strict=True):
+            target[: rows // 2, :blocks] = half
+        return out
+
+    @cached_property
+    def _quantize(self) -> "Quantizer":
+        from swarm_kernels.cpu.quantize import Quantizer  # brings in numba, which a warm start does without
+
+        return Quantizer(cache_folder("kernels"))

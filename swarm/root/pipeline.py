@@ -1,0 +1,96 @@
+"""Moves steps through the stages of one replica, and brings their logits back to the requests."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from swarm.checkpoints.checkpoint import Tensor
+from swarm.generation.candidates import Candidates
+from swarm.generation.requests import Completion, Request, Scoring
+from swarm.generation.scheduler import Slot
+from swarm.root.packing import decode_rows
+from swarm.wire.codec import encode
+from swarm.wire.link import Link, LinkError, settle
+from swarm.wire.messages import Ask, Message, Result, Step
+from swarm_kernels.backend import Batch
+
+Slots = list[Slot[Request[Any]]]
+
+
+class _Flight(NamedTuple):
+    slots: Slots
+    step: Step
+
+
+class Pipeline:
+    """Each stage holds at most one step, and all move on together. So a long prompt keeps every stage busy."""
+
+    def __init__(self, stages: Sequence[Sequence[Link]], embedding: Tensor, epoch: int) -> None:
+        self._stages, self._embedding, self._epoch = stages, embedding, epoch
+        self._links = [link for stage in stages for link in stage]
+        self._flights: dict[int, _Flight] = {}  # by the stage that each enters next
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._flights)
+
+    def advance(self, slots: Slots) -> Slots:
+        """Starts a step for these slots, if there are any, and runs every step one stage. Returns those that came out."""
+        flights, self._flights, finished = self._flights, {}, []
+        if slots:
+            flights[0] = _Flight(slots, self._step(slots))
+        answers = self._call({stage: flight.step for stage, flight in flights.items()})
+        for stage, (slots, step) in flights.items():
+            if stage < len(self._stages) - 1:
+                batch = replace(step.batch, inputs=answers[stage][0].values)
+                self._flights[stage + 1] = _Flight(slots, replace(step, batch=batch))
+            else:
+                self._deliver(slots, answers[stage])
+                finished = slots
+        return finished
+
+    def _step(self, slots: Slots) -> Step:
+        tokens = [token for request, run, _ in slots for token in request.tokens[run.start : run.start + run.count]]
+        ends = accumulate(slot.run.count for slot in slots)
+        rows = tuple(row for slot, end in zip(slots, ends, strict=True) for row in range(end - slot.outputs, end))
+        wants = tuple(
+            request.sampler.want() if isinstance(request, Completion) else None
+            for request, _, outputs in slots
+            for _ in range(outputs)
+        )
+        batch = Batch(tuple(slot.run for slot in slots), decode_rows(self._embedding, tokens), rows)
+        return Step(self._epoch, batch, wants)
+
+    def _deliver(self, slots: Slots, results: list[Result]) -> None:
+        candidates = zip(*(result.candidates for result in results), strict=True)
+        row = scored = 0
+        for request, _, outputs in slots:
+            if isinstance(request, Completion):
+                for parts in islice(candidates, outputs):
+                    request.accept(self._draw(request, row, parts))
+            elif outputs and isinstance(request, Scoring):
+                request.accept(np.hstack([result.values[scored : scored + outputs] for result in results]))
+                scored += outputs
+            row += outputs
+
+    def _draw(self, request: Completion, row: int, parts: Sequence[Candidates]) -> int:
+        last = len(self._stages) - 1
+        while (token := request.sampler.draw(parts)) is None:
+            parts = [result.candidates[0] for result in self._call({last: Ask(row, request.sampler.want())})[last]]
+        return token
+
+    def _call(self, messages: dict[int, Message]) -> dict[int, list[Result]]:
+        for stage, message in messages.items():
+            frame = encode(message)
+            for link in self._stages[stage]:
+                link.post(frame)
+        settle(self._links, [link for stage in messages for link in self._stages[stage]])
+        return {stage: [self._result(link) for link in self._stages[stage]] for stage in messages}
+
+    def _result(self, link: Link) -> Result:
+        if (result := link.take(Result)).epoch != self._epoch:
+            raise LinkError(link, "answered for another plan")
+        return result

@@ -1,0 +1,22 @@
+"""Byte counts as people write them."""
+
+import re
+
+from swarm.errors import InputError
+
+
+def parse_size(size: int | str) -> int:
+    """2GiB, 1.5 GB, 850M or a number of bytes. Units with an i are powers of 1024."""
+    match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", str(size).lower())
+    if not match:
+        raise InputError(f"{size!r} is not a size: write it like 2GiB or 850MB")
+    number, unit, binary = match.groups()
+    return int(float(number) * (1024 if binary else 1000) ** " kmgt".index(unit or " "))
+
+
+def show_size(size_bytes: float) -> str:
+    return (
+        f"{size_bytes / 1e9:.2f} GB"
+        if size_bytes >= 1e9
+        else f"{size_bytes / 1e6:.{0 if size_bytes >= 1e7 else 1}f} MB"
+    )

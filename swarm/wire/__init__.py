@@ -1,0 +1,1 @@
+"""Messages, and the links that carry them."""

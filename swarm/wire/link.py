@@ -1,0 +1,154 @@
+"""A TLS connection that carries messages. One thread at a time owns it, and nothing stands between the two."""
+
+import os
+import selectors
+import socket
+import ssl
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from swarm.errors import WorkerError
+from swarm.wire.address import Address
+from swarm.wire.codec import Decoder, ProtocolError, encode
+from swarm.wire.messages import Failure, Message
+from swarm.wire.tls import Tls
+
+HANDSHAKE_SECONDS = 10.0
+_SLICE_BYTES = 1 << 16
+_RECORD_BYTES = 1 << 14  # the most that one TLS record holds, so one read leaves nothing decrypted behind
+_KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 4}  # a device that vanishes is noticed in 30 s
+_yield_core: Callable[[], None] = getattr(os, "sched_yield", lambda: time.sleep(0))
+
+Expected = TypeVar("Expected", bound=Message)
+
+
+class LinkError(WorkerError):
+    def __init__(self, link: "Link", problem: str, *, peer_lost: bool = False) -> None:
+        super().__init__(f"{link.name} {problem}")
+        self.link, self.peer_lost = link, peer_lost
+
+
+class Link:
+    def __init__(self, connection: ssl.SSLSocket, name: str) -> None:
+        self.name, self.inbox = name, deque[Message]()
+        self._socket, self._decoder, self._outbox = connection, Decoder(), deque[memoryview]()
+        connection.setblocking(False)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for option in _KEEPALIVE.keys() & vars(socket).keys():
+            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), _KEEPALIVE[option])
+
+    @classmethod
+    def dial(cls, address: Address, tls: Tls, seconds: float = HANDSHAKE_SECONDS) -> "Link":
+        try:
+            return cls(tls.client.wrap_socket(socket.create_connection(address, seconds)), f"worker {address}")
+        except ssl.SSLCertVerificationError:
+            raise WorkerError(f"worker {address} has another swarm key: give every device the same one") from None
+        except OSError as error:
+            raise WorkerError(
+                f"cannot reach a worker at {address} ({error.strerror or error}): "
+                "start swarm-worker there, and check its --host, the port and the firewall"
+            ) from None
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def post(self, frame: bytes) -> None:
+        """Sends what it can at once. `settle` sends the rest."""
+        self._outbox.append(memoryview(frame))
+        self.write()
+
+    def send(self, message: Message) -> None:
+        self.post(encode(message))
+        settle([self], [])
+
+    def receive(self, kind: type[Expected], seconds: float | None = None) -> Expected:
+        settle([self], [self], seconds=seconds)
+        return self.take(kind)
+
+    def take(self, kind: type[Expected]) -> Expected:
+        if not isinstance(message := self.inbox.popleft(), kind):
+            raise LinkError(self, f"sent {type(message).__name__} out of turn")
+        return message
+
+    @property
+    def sending(self) -> bool:
+        return bool(self._outbox)
+
+    def write(self) -> None:
+        outbox = self._outbox
+        try:
+            while outbox:
+                sent = self._socket.send(outbox[0][:_SLICE_BYTES])  # after WantWrite, this must be the same slice
+                if sent < len(outbox[0]):
+                    outbox[0] = outbox[0][sent:]
+                else:
+                    outbox.popleft()
+        except (ssl.SSLWantWriteError, ssl.SSLWantReadError):
+            pass
+        except OSError as error:
+            while self.read():  # the other side may have said why
+                pass
+            raise self._lost(error) from None
+
+    def read(self) -> bool:
+        """Reads up to the end of the next message, and says whether there was one."""
+        try:
+            while data := self._socket.read(_RECORD_BYTES):
+                if messages := list(self._decoder.feed(data)):
+                    if isinstance(last := messages[-1], Failure):
+                        raise LinkError(self, last.reason, peer_lost=last.peer_lost)
+                    self.inbox += messages
+                    return True
+        except (ssl.SSLWantReadError, ssl.SSLWantWriteError):
+            return False
+        except ProtocolError as error:
+            raise LinkError(self, str(error)) from None
+        except OSError as error:
+            raise self._lost(error) from None
+        raise self._lost("it closed the connection")
+
+    def _lost(self, cause: object) -> LinkError:
+        return LinkError(self, f"was lost ({cause}): check that it is running, and start again")
+
+
+def settle(
+    links: Sequence[Link], expected: Sequence[Link], *, spin_seconds: float = 0.0, seconds: float | None = None
+) -> None:
+    """Returns once `links` have sent everything and each of `expected` has a message.
+
+    It reads while it writes, or two large frames would wait for each other. Any of `links` failing raises LinkError.
+    """
+    started, readable = time.perf_counter(), expected
+    while True:
+        for link in readable:
+            if not link.inbox:
+                link.read()
+        waiting = [link for link in links if link.sending or (not link.inbox and link in expected)]
+        if not waiting:
+            return
+        waited = time.perf_counter() - started
+        if seconds is not None and waited >= seconds:
+            raise LinkError(waiting[0], f"did not answer in {seconds:.0f} s: check that it is running, and start again")
+        if waited < spin_seconds:
+            _yield_core()
+        else:
+            readable = _sleep(links, None if seconds is None else seconds - waited)
+        for link in waiting:
+            link.write()
+
+
+def _sleep(links: Sequence[Link], seconds: float | None) -> list[Link]:
+    with _Selector() as selector:
+        for link in links:
+            if events := selectors.EVENT_READ * (not link.inbox) | selectors.EVENT_WRITE * link.sending:
+                selector.register(link, events, link)
+        return [key.data for key, _ in selector.select(seconds)]
+
+
+_Selector: type[selectors.BaseSelector] = getattr(selectors, "PollSelector", selectors.SelectSelector)  # no set-up cost

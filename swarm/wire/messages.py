@@ -1,0 +1,132 @@
+"""Everything that travels. docs/protocol.md gives their order."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swarm.generation.candidates import Candidates, Want
+from swarm.model.description import Model
+from swarm.plan.plan import Device, Share
+from swarm_kernels.backend import Batch, Capacity
+
+VERSION = 1
+WEIGHTS_FRAME_BYTES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Hello:
+    """From a root."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Welcome:
+    device: Device
+
+
+@dataclass(frozen=True)
+class PeerHello:
+    """From a worker to another of its stage, and back."""
+
+    epoch: int
+    rank: int
+
+
+@dataclass(frozen=True)
+class Failure:
+    """The last message on a link."""
+
+    reason: str
+    peer_lost: bool = False  # so the cause lies with another worker
+
+
+@dataclass(frozen=True)
+class Load:
+    epoch: int
+    model: Model
+    share: Share
+    formats: dict[str, str]
+    gains: dict[str, NDArray[np.float32]]
+    unit_keys: tuple[bytes, ...]
+    capacity: Capacity
+    rank: int
+    peers: tuple[str, ...]  # the stage's addresses, by rank
+    dial: tuple[int, ...]  # the ranks that this worker connects to; the others connect to it
+    profile: bool
+
+
+@dataclass(frozen=True)
+class Missing:
+    units: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Weights:
+    """The next bytes of the missing units. A frame never spans two."""
+
+    data: bytes
+
+
+@dataclass(frozen=True)
+class Loaded:
+    pass
+
+
+@dataclass(frozen=True)
+class Connect:
+    """Every worker is loaded, so each may now connect to its peers."""
+
+
+@dataclass(frozen=True)
+class Ready:
+    pass
+
+
+@dataclass(frozen=True)
+class Step:
+    epoch: int
+    batch: Batch
+    wants: tuple[Want | None, ...]  # for each output row; None asks for all of its logits
+
+
+@dataclass(frozen=True)
+class Ask:
+    """For more candidates from an output row of the last step."""
+
+    row: int
+    want: Want
+
+
+@dataclass(frozen=True)
+class Result:
+    epoch: int
+    candidates: tuple[Candidates, ...]  # of the rows with a want
+    values: NDArray[np.float32]  # the logits of the other output rows or, before the last stage, hidden states
+
+
+@dataclass(frozen=True)
+class Partial:
+    """Partial sums, between workers."""
+
+    exchange: int  # counts the link's exchanges, so that a step out of line is an error and never a wrong sum
+    data: bytes
+
+
+@dataclass(frozen=True)
+class AskUsage:
+    pass
+
+
+@dataclass(frozen=True)
+class Usage:
+    memory_bytes: int  # the most seen so far
+    prefill_seconds: dict[str, float]  # by kind of work, since the last report; empty unless profiling
+    decode_seconds: dict[str, float]
+
+
+Message = (
+    Hello | Welcome | PeerHello | Failure | Load | Missing | Weights | Loaded | Connect | Ready
+    | Step | Ask | Result | Partial | AskUsage | Usage
+)  # fmt: skip

@@ -1,0 +1,1 @@
+"""What runs on every device. It needs no model file and no tokenizer."""

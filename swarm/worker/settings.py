@@ -1,0 +1,31 @@
+"""A worker's options."""
+
+import os
+import socket
+from dataclasses import dataclass, field
+
+from swarm.errors import InputError
+from swarm.worker import machine
+from swarm_kernels.cpu.isa import Isa, available
+
+MAX_THREADS = 1024
+
+
+@dataclass(frozen=True)
+class WorkerSettings:
+    name: str = field(default_factory=socket.gethostname)
+    threads: int = field(default_factory=machine.cores)
+    memory_bytes: int | None = None
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.threads <= MAX_THREADS:
+            raise InputError(f"threads cannot be {self.threads}: give a number from 1 to {MAX_THREADS}")
+
+
+def chosen_isa() -> Isa:
+    """The best instruction set, unless SWARM_ISA names another."""
+    choices = {each.name: each for each in available()}
+    name = os.environ.get("SWARM_ISA", "").lower() or next(iter(choices))
+    if name not in choices:
+        raise InputError(f"SWARM_ISA cannot be {name!r} on this CPU: choose from {', '.join(choices)}")
+    return choices[name]

@@ -1,0 +1,76 @@
+"""Answers a root's steps. It keeps nothing about requests but the last step's logits."""
+
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swarm.generation.candidates import select
+from swarm.wire.link import Link, settle
+from swarm.wire.mesh import Mesh
+from swarm.wire.messages import Ask, AskUsage, Load, Message, Result, Step, Usage
+from swarm.worker import machine
+from swarm_kernels.backend import Gather, Program
+
+_NOTHING = np.empty((0, 0), np.float32)
+
+
+class Stepper:
+    def __init__(self, load: Load, program: Program, mesh: Mesh) -> None:
+        self._load, self._program, self._mesh = load, program, mesh
+        self._is_last = load.share.layer_numbers.stop == len(load.model.layers)
+        self._logits, self._memory_bytes = _NOTHING, machine.used_bytes()
+        self._prefill_seconds: dict[str, float] = {}
+        self._decode_seconds: dict[str, float] = {}
+
+    def serve(self, root: Link) -> None:
+        """Ends only by raising, as when the root leaves."""
+        while True:
+            settle([root], [root])
+            root.send(self._answer(root.inbox.popleft()))
+
+    def _answer(self, message: Message) -> Message:
+        match message:
+            case Step(self._load.epoch):
+                return self._profiled_step(message) if self._load.profile else self._step(message, self._mesh.gather)
+            case Ask(row, want):
+                return Result(
+                    self._load.epoch, (select(self._logits[row], self._load.share.vocabulary.start, want),), _NOTHING
+                )
+            case AskUsage():
+                self._memory_bytes = max(self._memory_bytes, machine.used_bytes())
+                usage = Usage(self._memory_bytes, self._prefill_seconds, self._decode_seconds)
+                self._prefill_seconds, self._decode_seconds = {}, {}
+                return usage
+        raise ValueError(f"{type(message).__name__} came out of turn")
+
+    def _step(self, step: Step, gather: Gather, seconds: dict[str, float] | None = None) -> Result:
+        load, vocabulary = self._load, self._load.share.vocabulary
+        values = self._program.run(step.batch, gather, seconds)
+        if not self._is_last:  # every worker of the stage holds the same rows, so one sends them
+            return Result(load.epoch, (), _NOTHING if load.rank else values[:, : load.model.width])
+        self._logits = values[:, : len(vocabulary)]
+        rows = zip(self._logits, step.wants, strict=True)
+        candidates = tuple(select(logits, vocabulary.start, want) for logits, want in rows if want)
+        whole = [row for row, want in enumerate(step.wants) if not want]
+        return Result(load.epoch, candidates, self._logits[whole] if whole else _NOTHING)
+
+    def _profiled_step(self, step: Step) -> Result:
+        seconds, started, waited = {"wire": 0.0}, perf_counter(), self._mesh.waiting_seconds
+
+        def gather(parts: NDArray[Any]) -> int:
+            seconds["wire"] -= perf_counter()
+            count = self._mesh.gather(parts)
+            seconds["wire"] += perf_counter()
+            return count
+
+        result = self._step(step, gather, seconds)
+        seconds["python"] = perf_counter() - started - sum(seconds.values())
+        seconds["waiting"] = self._mesh.waiting_seconds - waited
+        seconds["wire"] -= seconds["waiting"]
+        decoding = all(run.count == 1 and run.start for run in step.batch.runs)
+        totals = self._decode_seconds if decoding else self._prefill_seconds
+        for kind, spent in seconds.items():
+            totals[kind] = totals.get(kind, 0.0) + spent
+        return result
