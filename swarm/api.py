@@ -15,9 +15,11 @@ from numpy.typing import NDArray
 from swarm.errors import InputError
 from swarm.generation.requests import Answer, Completion, Piece, Request, Scoring
 from swarm.generation.sampling import Sampler, Sampling
+from swarm.generation.stopwatch import Rates, Stopwatch
 from swarm.options import Options, check_count
 from swarm.root.deployment import Deployment, DeviceUsage
 from swarm.root.observer import Observer
+from swarm_kernels.backend import PAGE_TOKENS
 
 Prompt = str | Sequence[int]
 Messages = Sequence[Mapping[str, Any]]
@@ -81,10 +83,28 @@ class Swarm:
         if not 0 <= start < len(ids):
             raise InputError(f"start cannot be {start!r}: the prompt has {len(ids)} tokens")
         logits, row = np.empty((len(ids) - start, self.model.vocabulary), np.float32), 0
-        for rows in self._stream(Scoring(ids, start)):
+        for rows in self._results([Scoring(ids, start)]):
             logits[row : row + len(rows)] = rows
             row += len(rows)
         return logits
+
+    def time_steps(self, depth: int, prompt_tokens: int, new_tokens: int, streams: int = 1) -> Rates:
+        """Times a prompt, and then decoding, each on random tokens after `depth` of them. Rates are over all streams."""
+        check_count("streams", streams)
+        if min(depth, prompt_tokens, new_tokens) < 0:
+            raise InputError("a count of tokens cannot be negative: give 0 to skip that part")
+        if (longest := depth + max(prompt_tokens, new_tokens)) > self.plan.context:
+            raise self._too_long(longest)
+        if streams * -(-longest // PAGE_TOKENS) > self.plan.capacity.pages:
+            raise InputError(f"the KV cache cannot hold {streams} streams of {longest} tokens at once: time fewer")
+
+        def rate(steps: list[int]) -> float:
+            if not sum(steps):
+                return 0.0
+            trials = Stopwatch(depth, steps, streams, self.model.vocabulary).trials
+            return streams * sum(steps) / max(self._results(trials))
+
+        return Rates(rate([prompt_tokens]), rate([1] * new_tokens))
 
     def usage(self) -> list[DeviceUsage]:
         """Each device's weights and peak memory."""
@@ -130,19 +150,16 @@ class Swarm:
         )
 
     def _complete(self, request: Completion, stream: bool) -> Answer | Iterator[Piece]:
-        return self._stream(request) if stream else self._answers([request])[0]
-
-    def _stream(self, request: Request[Item]) -> Iterator[Item]:
-        try:
-            self._deployment.engine.submit([request])
-            yield from request
-        finally:
-            self._deployment.engine.cancel(request)
+        return self._results([request]) if stream else self._answers([request])[0]
 
     def _answers(self, requests: list[Completion]) -> list[Answer]:
+        return [piece.answer for piece in self._results(requests) if piece.answer]
+
+    def _results(self, requests: Sequence[Request[Item]]) -> Iterator[Item]:
         try:
             self._deployment.engine.submit(requests)
-            return [piece.answer for request in requests for piece in request if piece.answer]
+            for request in requests:
+                yield from request
         finally:
             for request in requests:
                 self._deployment.engine.cancel(request)

@@ -3,6 +3,7 @@
 The engine's thread feeds a request its logits. The caller's thread iterates over what comes of them.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
@@ -87,12 +88,23 @@ class Scoring(Request[NDArray[np.float32]]):
             self.end()
 
 
-class Completion(Request[Piece]):
+class Drawing(Request[Item], ABC):
+    """Draws a token whenever the model has seen all that it has."""
+
+    def __init__(self, prompt: list[int], sampler: Sampler) -> None:
+        super().__init__(prompt, len(prompt) - 1)
+        self.sampler = sampler
+
+    @abstractmethod
+    def accept(self, token: int) -> None: ...
+
+
+class Completion(Drawing[Piece]):
     def __init__(
         self, prompt: list[int], sampler: Sampler, stream: TextStream, end_tokens: Collection[int], max_tokens: int
     ) -> None:
-        super().__init__(prompt, len(prompt) - 1)
-        self.sampler, self._stream, self._end_tokens = sampler, stream, end_tokens
+        super().__init__(prompt, sampler)
+        self._stream, self._end_tokens = stream, end_tokens
         self._prompt_tokens, self._max_tokens = len(prompt), max_tokens
         self._texts: list[str] = []
         self._started = self._first_token_at = perf_counter()

@@ -9,7 +9,7 @@ import numpy as np
 
 from swarm.checkpoints.checkpoint import Tensor
 from swarm.generation.candidates import Candidates
-from swarm.generation.requests import Completion, Request, Scoring
+from swarm.generation.requests import Drawing, Request, Scoring
 from swarm.generation.scheduler import Slot
 from swarm.root.packing import decode_rows
 from swarm.wire.codec import encode
@@ -57,7 +57,7 @@ class Pipeline:
         ends = accumulate(slot.run.count for slot in slots)
         rows = tuple(row for slot, end in zip(slots, ends, strict=True) for row in range(end - slot.outputs, end))
         wants = tuple(
-            request.sampler.want() if isinstance(request, Completion) else None
+            request.sampler.want() if isinstance(request, Drawing) else None
             for request, _, outputs in slots
             for _ in range(outputs)
         )
@@ -68,7 +68,7 @@ class Pipeline:
         candidates = zip(*(result.candidates for result in results), strict=True)
         row = scored = 0
         for request, _, outputs in slots:
-            if isinstance(request, Completion):
+            if isinstance(request, Drawing):
                 for parts in islice(candidates, outputs):
                     request.accept(self._draw(request, row, parts))
             elif outputs and isinstance(request, Scoring):
@@ -76,7 +76,7 @@ class Pipeline:
                 scored += outputs
             row += outputs
 
-    def _draw(self, request: Completion, row: int, parts: Sequence[Candidates]) -> int:
+    def _draw(self, request: Drawing[Any], row: int, parts: Sequence[Candidates]) -> int:
         last = len(self._stages) - 1
         while (token := request.sampler.draw(parts)) is None:
             parts = [result.candidates[0] for result in self._call({last: Ask(row, request.sampler.want())})[last]]
