@@ -1,0 +1,58 @@
+"""Loads a model, and shows the plan and each device's progress meanwhile."""
+
+import threading
+from contextlib import ExitStack
+from dataclasses import asdict
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from swarm import Observer, Swarm
+from swarm.plan.plan import Device, Plan, Share
+from swarm_nodes.options import ModelOptions
+from swarm_nodes.terminal import harmless, say
+
+if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
+
+
+def load(model: str, options: ModelOptions) -> Swarm:
+    with ExitStack() as cleanup:
+        return Swarm(model, observer=_Display(cleanup), **asdict(options))
+
+
+class _Display(Observer):
+    def __init__(self, cleanup: ExitStack) -> None:
+        self._cleanup, self._lock = cleanup, threading.Lock()
+        self._tasks: dict[Device, TaskID] = {}
+
+    def note(self, text: str) -> None:
+        say(text)
+
+    def planned(self, plan: Plan) -> None:
+        say(f"Plan, with a context of {plan.context} tokens:")
+        for share in plan.shares:
+            device = plan.devices[share.device]
+            say(f"  {device.name} ({device.address}, threads: {device.threads}): {_describe(share)}")
+
+    def pushed(self, device: Device, sent_bytes: int, total_bytes: int) -> None:
+        with self._lock:
+            if device not in self._tasks:
+                self._tasks[device] = self._bars.add_task(harmless(f"Sending to {device.name}"), total=total_bytes)
+            self._bars.update(self._tasks[device], completed=sent_bytes)
+
+    @cached_property
+    def _bars(self) -> "Progress":
+        """A warm start sends nothing, and does not wait for these imports."""
+        from rich.progress import DownloadColumn, TransferSpeedColumn
+
+        from swarm_nodes.bars import bars
+
+        return self._cleanup.enter_context(bars(DownloadColumn(), TransferSpeedColumn()))
+
+
+def _describe(share: Share) -> str:
+    layers, first = share.layer_numbers, share.layers[0]
+    return (
+        f"layers {layers.start + 1}-{layers.stop}, {len(first.heads)} heads, "
+        f"{len(first.columns)} feed-forward columns, {len(share.vocabulary)} vocabulary rows"
+    )

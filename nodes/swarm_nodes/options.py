@@ -1,0 +1,81 @@
+"""The options that several of swarm-root's commands take. The fields are named as the library's keywords are."""
+
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+Model = Annotated[
+    str, Argument(metavar="MODEL", help="A Hugging Face id, a folder, a GGUF file, or owner/repo:Q4_0 for a hub GGUF.")
+]
+Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    workers: Annotated[
+        str | None, Option(metavar="HOST[:PORT],...", help="Use these workers. `local` stands for this machine.")
+    ] = None
+    local: Annotated[int | None, Option(metavar="N", help="Use N workers on this machine, and no others.")] = None
+    threads: Annotated[int | None, Option(metavar="N", help="Threads for each worker on this machine.")] = None
+    memory: Annotated[
+        str | None, Option(metavar="SIZE", help="Memory for each worker on this machine, such as 2GiB.")
+    ] = None
+    quant: Annotated[
+        Literal["auto", "q4", "q8", "none"],
+        Option(help="For unquantized models. auto is q8 under 1B parameters, else q4."),
+    ] = "auto"
+    context: Annotated[
+        int | None, Option(metavar="N", help="Tokens per sequence. By default, what the model and memory allow.")
+    ] = None
+    profile: Annotated[bool, Option("--profile", help="Show where each device's time goes.")] = False
+
+
+@dataclass(frozen=True)
+class SamplingOptions:
+    """What is not given is left to the model's own defaults."""
+
+    temperature: Annotated[float | None, Option(metavar="X", help="Divides the logits. 0 is greedy.")] = None
+    top_k: Annotated[int | None, Option(metavar="N", help="Keep the N likeliest tokens. 0 is off.")] = None
+    top_p: Annotated[
+        float | None, Option(metavar="P", help="Keep the likeliest tokens, up to a total probability of P. 1 is off.")
+    ] = None
+    min_p: Annotated[
+        float | None, Option(metavar="P", help="Keep tokens at least P times as likely as the likeliest. 0 is off.")
+    ] = None
+    repetition_penalty: Annotated[
+        float | None, Option(metavar="X", help="Scales down tokens in the prompt or the answer. 1 is off.")
+    ] = None
+    presence_penalty: Annotated[
+        float | None, Option(metavar="X", help="Lowers the logits of tokens in the answer. 0 is off.")
+    ] = None
+    frequency_penalty: Annotated[
+        float | None, Option(metavar="X", help="The same, once for each appearance. 0 is off.")
+    ] = None
+    seed: Annotated[int | None, Option(metavar="N", help="Makes the answer repeatable.")] = None
+    stop: Annotated[list[str] | None, Option(metavar="TEXT", help="End the answer here. May be repeated.")] = None
+    max_tokens: Annotated[
+        int | None, Option(metavar="N", min=1, help="The longest answer. By default, the rest of the context.")
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        """Checked at once, so that a slip costs no download."""
+        from swarm.generation.sampling import Sampling
+
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        Sampling(**{name: value for name, value in given.items() if name not in ("stop", "max_tokens")})
+        return given
+
+
+@dataclass(frozen=True)
+class TemplateOptions:
+    system: Annotated[str | None, Option(metavar="TEXT", help="The system message.")] = None
+    think: Annotated[Literal["on", "off"] | None, Option(help="Switch a reasoning model's thinking.")] = None
+
+    @property
+    def opening(self) -> list[dict[str, str]]:
+        return [] if self.system is None else [{"role": "system", "content": self.system}]
+
+    @property
+    def thinking(self) -> bool | None:
+        return None if self.think is None else self.think == "on"
