@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 from swarm.errors import InputError, ModelError, SwarmError, WorkerError
 
 if TYPE_CHECKING:
-    from swarm.api import Answer, Observer, Piece, Swarm
+    from swarm.api import Swarm
+    from swarm.generation.requests import Answer, Piece
+    from swarm.root.observer import Observer
 
 __all__ = ["Answer", "InputError", "ModelError", "Observer", "Piece", "Swarm", "SwarmError", "WorkerError"]
 

@@ -36,6 +36,9 @@ class Options:
             check_count(name, getattr(self, name))
         if self.quant not in get_args(Quant):
             raise InputError(f"quant cannot be {self.quant!r}: choose from {', '.join(get_args(Quant))}")
+        listed = isinstance(self.workers, Sequence) and all(isinstance(name, str) for name in self.workers)
+        if self.workers is not None and not listed:
+            raise InputError(f"workers cannot be {self.workers!r}: give a list of strings such as HOST:PORT")
         if self.local and self.workers is not None:
             raise InputError("local and workers exclude each other: add `local` to the list of workers instead")
         if self.local and self.local > MAX_LOCAL_WORKERS:
@@ -48,7 +51,7 @@ class Options:
         if not names:
             raise InputError("the list of workers is empty: name at least one, or leave the option out")
         local = names.count("local")
-        threads = self.threads or max(1, machine.cores() // max(local, 1))
+        threads = int(self.threads or max(1, machine.cores() // max(local, 1)))
         memory = None if self.memory is None else parse_size(self.memory)
         titles = (f"local-{number + 1}" if local > 1 else socket.gethostname() for number in range(local))
         members = [WorkerSettings(next(titles), threads, memory) if n == "local" else Address.parse(n) for n in names]

@@ -36,8 +36,8 @@ class Scheduler(Generic[Owner]):
     def __len__(self) -> int:
         return len(self._sequences)
 
-    def add(self, sequence: Owner) -> None:
-        self._sequences[sequence] = None
+    def add(self, *sequences: Owner) -> None:
+        self._sequences |= dict.fromkeys(sequences)
 
     def remove(self, sequence: Owner) -> None:
         """Steps run in order, so its pages can be handed on even while one that uses them is under way."""
@@ -63,7 +63,7 @@ class Scheduler(Generic[Owner]):
         return slots
 
     def _reserve(self, sequence: Owner, end: int) -> bool:
-        """When pages run out, the youngest sequences give theirs up. They are computed again later, to the same bits."""
+        """When pages run out, the youngest sequences give theirs up. Computing them again gives the same bits."""
         if not sequence.pages and self._spare() * PAGE_TOKENS < len(sequence.tokens):
             return False
         needed = -(-end // PAGE_TOKENS) - len(sequence.pages)

@@ -4,6 +4,7 @@ It reads its key and settings from standard input, prints its port, and exits wh
 """
 
 import json
+import logging
 import os
 import socket
 import sys
@@ -27,6 +28,7 @@ def main() -> None:
     parent, orders = os.getppid(), json.loads(sys.stdin.readline() or sys.exit())
     threading.Thread(target=_exit_when_input_closes, daemon=True).start()
     threading.Thread(target=_exit_when_orphaned, args=[parent], daemon=True).start()
+    logging.disable(logging.WARNING)  # the root reports these, on the same terminal
     listener = socket.create_server(("127.0.0.1", 0))
     print(listener.getsockname()[1], flush=True)
 

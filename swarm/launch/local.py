@@ -26,6 +26,7 @@ class LocalWorker:
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
+        self.pid = self._process.pid
         assert self._process.stdin
         self._process.stdin.write(json.dumps({"key": key.hex(), "settings": asdict(settings)}).encode() + b"\n")
 

@@ -58,7 +58,7 @@ def unit_bytes(unit: Unit, formats: Formats) -> int:
 
 def matrices(model: Model, share: Share, formats: Formats) -> dict[str, MatrixShape]:
     """In the order of their use. Those of which the device holds nothing are empty."""
-    width, sizes = padded(model.width), {}
+    width, sizes = padded(model.width), dict[str, tuple[int, int]]()
     for number, mine in zip(share.layer_numbers, share.layers, strict=True):
         attention = model.layers[number].attention
         query, kv = (

@@ -2,7 +2,6 @@
 
 import os
 import secrets
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
@@ -11,7 +10,7 @@ from swarm.launch.local import LocalWorker
 from swarm.options import Options
 from swarm.plan.planner import make_plan
 from swarm.plan.units import weight_bytes
-from swarm.root.crew import greet
+from swarm.root.crew import Crew
 from swarm.root.engine import Engine
 from swarm.root.loading import load_workers
 from swarm.root.observer import Observer
@@ -44,10 +43,9 @@ class Deployment:
                 cleanup.callback(worker.close)
         checkpoint = open_checkpoint(model, observer.note)
         self.model, self._packer = checkpoint.model, Packer(checkpoint, options.quant)
-        with ThreadPoolExecutor(1) as reader:
-            text = reader.submit(load_text, checkpoint.text_source)
-            links, devices = greet(workers, Tls(key), cleanup)
-            self.text = text.result()
+        crew = Crew(workers, Tls(key), cleanup)
+        self.text = load_text(checkpoint.text_source)
+        links, devices = crew.wait()
         self.plan = make_plan(self.model, self._packer.formats, devices, options.context, options.quant == "none")
         observer.planned(self.plan)
         epoch = secrets.randbits(63)

@@ -6,7 +6,7 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
-from swarm.errors import SwarmError
+from swarm.errors import SwarmError, WorkerError
 from swarm.generation.requests import Request
 from swarm.generation.scheduler import Scheduler
 from swarm.root.pipeline import Pipeline
@@ -22,13 +22,13 @@ class Engine:
         self._orders: SimpleQueue[Callable[[], Any]] = SimpleQueue()
         self._failure: Exception | None = None
         self._waiting: set[Request[Any]] = set()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # garbage collection may call `close` on a thread that holds it
         self._thread = threading.Thread(target=self._run, name="swarm engine", daemon=True)
         self._thread.start()
 
     def submit(self, requests: Sequence[Request[Any]]) -> None:
         """They join the same step."""
-        self._order(requests, lambda: [self._scheduler.add(request) for request in requests])
+        self._order(requests, partial(self._scheduler.add, *requests))
 
     def cancel(self, request: Request[Any]) -> None:
         if not request.finished:
@@ -48,14 +48,16 @@ class Engine:
         return list(reply)
 
     def close(self) -> None:
-        """Fails what is unfinished. The thread ends after its step, or as soon as a link closes."""
+        """Fails what is unfinished, and ends the thread even in the middle of a step."""
         self._fail(SwarmError("this Swarm is closed: make a new one"))
         self._orders.put(lambda: None)
+        if threading.current_thread() is not self._thread:
+            self._thread.join()
 
     def _order(self, requests: Sequence[Request[Any]], order: Callable[[], Any]) -> None:
         with self._lock:
             if self._failure:
-                raise self._failure
+                raise _anew(self._failure)
             self._waiting.update(requests)
             self._orders.put(order)
 
@@ -80,4 +82,13 @@ class Engine:
         with self._lock:
             self._failure = self._failure or error
             while self._waiting:
-                self._waiting.pop().end(self._failure)
+                self._waiting.pop().end(_anew(self._failure))
+        for link in self._links:
+            link.hang_up()  # the workers are free for another root at once
+
+
+def _anew(failure: Exception) -> SwarmError:
+    """Each caller gets an error of its own: a shared one would collect their frames, and so keep the Swarm alive."""
+    error = (WorkerError if isinstance(failure, WorkerError) else SwarmError)(str(failure))
+    error.__cause__ = None if isinstance(failure, SwarmError) else failure
+    return error

@@ -1,6 +1,5 @@
 """Gives each worker its share of a plan, sending only the units that it lacks."""
 
-import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
@@ -12,56 +11,52 @@ from swarm.root.packing import Packer
 from swarm.wire.address import Address
 from swarm.wire.codec import encode
 from swarm.wire.link import Link, settle
-from swarm.wire.messages import WEIGHTS_FRAME_BYTES, Connect, Load, Loaded, Missing, Ready, Weights
+from swarm.wire.messages import WEIGHTS_FRAME_BYTES, Connect, Load, Loaded, Missing, Peer, Ready, Weights
 
 
 def load_workers(
     plan: Plan, model: Model, packer: Packer, links: Sequence[Link], epoch: int, profile: bool, observer: Observer
 ) -> int:
     """Returns the bytes pushed."""
-    gains, abandoned = packer.gains(), threading.Event()
+    gains = packer.gains()
 
     def load(stage: Stage, rank: int) -> int:
-        share, peers = stage.shares[rank], tuple(plan.devices[each.device].address for each in stage.shares)
+        share = stage.shares[rank]
+        peers = tuple(Peer(links[each.device].name, plan.devices[each.device].address) for each in stage.shares)
         link, mine = links[share.device], list(units(model, share))
         keys, dial = tuple(map(packer.key, mine)), _ranks_to_dial(peers, rank)
         link.send(Load(epoch, model, share, packer.formats, gains, keys, plan.capacity, rank, peers, dial, profile))
         missing = [mine[index] for index in link.receive(Missing).units]
         sent, total = 0, sum(unit_bytes(unit, packer.formats) for unit in missing)
         for unit in missing:
-            if abandoned.is_set():
-                return sent
             data = packer.pack(unit)
             for start in range(0, len(data), WEIGHTS_FRAME_BYTES):
                 link.send(Weights(data[start : start + WEIGHTS_FRAME_BYTES]))
             sent += len(data)
             observer.pushed(plan.devices[share.device], sent, total)
+        link.receive(Loaded)
         return sent
 
     seats = [
         (stage, rank) for replica in plan.replicas for stage in replica.stages for rank in range(len(stage.shares))
     ]
-    loaders = ThreadPoolExecutor(len(seats))
-    try:
-        pushed = sum(each.result() for each in as_completed([loaders.submit(load, *seat) for seat in seats]))
-    finally:
-        abandoned.set()
-        loaders.shutdown(wait=False)
     used = [links[share.device] for share in plan.shares]
-    _collect(used, Loaded)
+    with ThreadPoolExecutor(len(seats)) as loaders:
+        try:
+            pushed = sum(each.result() for each in as_completed([loaders.submit(load, *seat) for seat in seats]))
+        except BaseException:
+            for link in used:
+                link.hang_up()  # which ends the other loaders
+            raise
     for link in used:
         link.post(encode(Connect()))
-    _collect(used, Ready)
+    settle(used, used)
+    for link in used:
+        link.take(Ready)
     return pushed
 
 
-def _collect(links: Sequence[Link], kind: type[Loaded | Ready]) -> None:
-    settle(links, links)
-    for link in links:
-        link.take(kind)
-
-
-def _ranks_to_dial(peers: Sequence[str], rank: int) -> tuple[int, ...]:
+def _ranks_to_dial(peers: Sequence[Peer], rank: int) -> tuple[int, ...]:
     """Of each pair, the later one dials. Workers on loopback count as last, since no other machine can reach them."""
-    order = sorted(range(len(peers)), key=lambda each: Address.parse(peers[each]).is_loopback)
+    order = sorted(range(len(peers)), key=lambda each: Address.parse(peers[each].address).is_loopback)
     return tuple(order[: order.index(rank)])

@@ -62,19 +62,20 @@ class Packer:
 
     def _pack(self, cut: Cut) -> Bytes:
         tensor, target = self._checkpoint.tensors[cut.tensor], FORMATS[self.formats[cut.tensor]]
-        source, rows = FORMATS[tensor.encoding], slice(cut.rows.start, cut.rows.stop)
-        data = tensor.data[rows]
-        if source is not target and not isinstance(source, Floating):
-            source, data = FORMATS["f32"], decode_rows(tensor, rows).view(np.uint8)
-        first, end = cut.columns.start // source.stored_columns, -(-cut.columns.stop // source.stored_columns)
-        stored = self._pad(data.reshape(len(data), -1, source.stored_bytes)[:, first:end], cut, source.stored_columns)
+        source, rows = FORMATS[tensor.encoding], tensor.data[cut.rows.start : cut.rows.stop]
+        first, skipped = divmod(cut.columns.start, source.stored_columns)  # `skipped` columns of a block that was cut
+        end = -(-cut.columns.stop // source.stored_columns)
+        stored = rows.reshape(len(rows), -1, source.stored_bytes)[:, first:end]
+        if not isinstance(source, Floating) and len(cut.columns) % source.block_columns:
+            values = source.decode(stored.reshape(-1, source.stored_bytes)).reshape(len(rows), -1, 1)
+            source, stored, skipped = FORMATS["f32"], values.view(np.uint8)[:, skipped:][:, : len(cut.columns)], 0
+        stored = self._pad(stored, cut, source.stored_columns)
         if isinstance(source, Floating) and source is not target:
             stored = self._quantize(stored, source, target)
-        skipped = cut.columns.start % source.stored_columns // target.block_columns  # of a super-block that was cut
-        return target.pack(stored)[:, skipped : skipped + cut.shape(self.formats)[1]]
+        return target.pack(stored)[:, skipped // target.block_columns :][:, : cut.shape(self.formats)[1]]
 
     def _pad(self, stored: Bytes, cut: Cut, block_columns: int) -> Bytes:
-        """Zeros fill up both sides. A rotated head gets the first of each pair in one half and the second in the other."""
+        """Zeros fill up both sides. A rotated head has the first of each pair in one half, the second in the other."""
         rows, blocks, size = stored.shape
         out = np.zeros((padded(rows), padded(blocks * block_columns) // block_columns, size), np.uint8)
         if not cut.rotated:

@@ -16,7 +16,8 @@ class Address(NamedTuple):
     def parse(cls, text: str) -> "Address":
         try:
             parts = urlsplit(f"//{text.strip()}")
-            if parts.hostname and parts.netloc == text.strip() and parts.hostname.encode("idna"):
+            plain = parts.netloc == text.strip() and parts.username is None and parts.port != 0
+            if plain and parts.hostname and parts.hostname.encode("idna"):
                 return cls(parts.hostname, parts.port or PORT)
         except ValueError:
             pass

@@ -13,6 +13,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 import msgpack
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from swarm.wire.messages import VERSION, Message
 
@@ -38,6 +39,8 @@ def encode(message: Message) -> bytes:
 def _plain(value: Any) -> object:
     if isinstance(value, np.ndarray):
         return value.shape, np.ascontiguousarray(value).ravel().data
+    if isinstance(value, np.generic):
+        return value.item()
     return (value.start, value.stop) if isinstance(value, range) else tuple(vars(value).values())
 
 
@@ -54,7 +57,8 @@ class Decoder:
                 raise ProtocolError(f"sent a frame of {end} bytes, and the limit is {MAX_FRAME_BYTES}")
             if len(buffer) < end:
                 return
-            message = _decode(memoryview(buffer)[_LENGTH.size : end])
+            with memoryview(buffer)[_LENGTH.size : end] as body:  # a view that outlived an error would lock the buffer
+                message = _decode(body)
             del buffer[:end]
             yield message
 
@@ -66,7 +70,7 @@ def _decode(body: memoryview) -> Message:
             raise VersionError(version)
         name, fields = rest
         message: Message = _reader(_MESSAGES[name])(fields)
-    except (ValueError, TypeError, KeyError, OverflowError) as error:
+    except (ValueError, TypeError, LookupError, OverflowError) as error:
         raise ProtocolError(f"sent a malformed message ({error!r:.100})") from None
     return message
 
@@ -85,7 +89,7 @@ def _reader(kind: Any) -> Callable[[Any], Any]:
         return lambda value: kind(*[read(each) for read, each in zip(fields, _checked(tuple, value), strict=True)])
     if origin is np.ndarray:
         (dtype,) = get_args(inner[1])
-        return lambda value: np.frombuffer(_checked(tuple, value)[-1], dtype).reshape(*value[:-1])
+        return lambda value: _array(dtype, *_checked(tuple, value))
     if origin is UnionType and inner[1] is NoneType:
         present = _reader(inner[0])
         return lambda value: None if value is None else present(value)
@@ -96,10 +100,18 @@ def _reader(kind: Any) -> Callable[[Any], Any]:
         key, item = map(_reader, inner)
         return lambda value: {key(name): item(each) for name, each in _checked(dict, value).items()}
     if kind is range:
-        return lambda value: range(*_checked(tuple, value), 1)
+        return lambda value: _range(*_checked(tuple, value))
     if kind is float:
         return lambda value: float(value) if type(value) is int else _checked(float, value)
     return lambda value: _checked(kind, value)
+
+
+def _array(dtype: DTypeLike, shape: Any, data: Any) -> NDArray[Any]:
+    return np.frombuffer(data, dtype).reshape(_checked(tuple, shape))
+
+
+def _range(start: Any, stop: Any) -> range:
+    return range(_checked(int, start), _checked(int, stop))
 
 
 def _all_of(kind: type, values: Any) -> bool:

@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+from pathlib import Path
 
 from filelock import FileLock
 
@@ -15,11 +16,22 @@ def load_key() -> bytes:
     if given := os.environ.get("SWARM_KEY"):
         return parse_key(given, "SWARM_KEY")
     path = settings_folder() / "key"
+    try:
+        if not path.exists():
+            _make_key(path)
+        return parse_key(path.read_text("utf-8-sig", "replace"), str(path))
+    except OSError as error:
+        raise InputError(
+            f"cannot keep the swarm key in {path} ({error.strerror}): set SWARM_HOME to a folder of your own"
+        ) from None
+
+
+def _make_key(path: Path) -> None:
+    """Programs that start together end up with the same one."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
             store_key(secrets.token_bytes(32))
-    return parse_key(path.read_text("utf-8-sig", "replace"), str(path))
 
 
 def store_key(key: bytes) -> None:

@@ -1,4 +1,7 @@
-"""A TLS connection that carries messages. One thread at a time owns it, and nothing stands between the two."""
+"""A TLS connection that carries messages. One thread at a time owns it, and nothing stands between the two.
+
+Other threads may only use `hang_up` and `hung_up`, which reach below TLS to the socket itself.
+"""
 
 import os
 import selectors
@@ -7,6 +10,7 @@ import ssl
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 from swarm.errors import WorkerError
@@ -25,9 +29,9 @@ Expected = TypeVar("Expected", bound=Message)
 
 
 class LinkError(WorkerError):
-    def __init__(self, link: "Link", problem: str, *, peer_lost: bool = False) -> None:
+    def __init__(self, link: "Link", problem: str) -> None:
         super().__init__(f"{link.name} {problem}")
-        self.link, self.peer_lost = link, peer_lost
+        self.link = link
 
 
 class Link:
@@ -43,13 +47,20 @@ class Link:
     @classmethod
     def dial(cls, address: Address, tls: Tls, seconds: float = HANDSHAKE_SECONDS) -> "Link":
         try:
-            return cls(tls.client.wrap_socket(socket.create_connection(address, seconds)), f"worker {address}")
-        except ssl.SSLCertVerificationError:
-            raise WorkerError(f"worker {address} has another swarm key: give every device the same one") from None
+            connection = socket.create_connection(address, seconds)
         except OSError as error:
             raise WorkerError(
                 f"cannot reach a worker at {address} ({error.strerror or error}): "
                 "start swarm-worker there, and check its --host, the port and the firewall"
+            ) from None
+        try:
+            return cls(tls.client.wrap_socket(connection), f"worker {address}")
+        except ssl.SSLCertVerificationError:
+            raise WorkerError(f"worker {address} has another swarm key: give every device the same one") from None
+        except OSError as error:
+            raise WorkerError(
+                f"got no worker's handshake from {address} ({error.strerror or error}): "
+                "check that swarm-worker, and no other program, runs on that port"
             ) from None
 
     def fileno(self) -> int:
@@ -57,6 +68,19 @@ class Link:
 
     def close(self) -> None:
         self._socket.close()
+
+    def hang_up(self) -> None:
+        """Makes both ends fail at once, even in a wait. The owner still closes it."""
+        with suppress(OSError):
+            socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+
+    @property
+    def hung_up(self) -> bool:
+        """Whether the other side is gone, and nothing is left to read."""
+        try:
+            return not socket.socket.recv(self._socket, 1, socket.MSG_PEEK)
+        except OSError as error:
+            return not isinstance(error, BlockingIOError)
 
     def post(self, frame: bytes) -> None:
         """Sends what it can at once. `settle` sends the rest."""
@@ -102,7 +126,7 @@ class Link:
             while data := self._socket.read(_RECORD_BYTES):
                 if messages := list(self._decoder.feed(data)):
                     if isinstance(last := messages[-1], Failure):
-                        raise LinkError(self, last.reason, peer_lost=last.peer_lost)
+                        raise LinkError(self, last.reason)
                     self.inbox += messages
                     return True
         except (ssl.SSLWantReadError, ssl.SSLWantWriteError):

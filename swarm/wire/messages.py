@@ -24,6 +24,7 @@ class Hello:
 @dataclass(frozen=True)
 class Welcome:
     device: Device
+    process: int  # random, so that a root can tell one worker under two addresses
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,12 @@ class Failure:
     """The last message on a link."""
 
     reason: str
-    peer_lost: bool = False  # so the cause lies with another worker
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str  # what errors call it
+    address: str
 
 
 @dataclass(frozen=True)
@@ -52,7 +58,7 @@ class Load:
     unit_keys: tuple[bytes, ...]
     capacity: Capacity
     rank: int
-    peers: tuple[str, ...]  # the stage's addresses, by rank
+    peers: tuple[Peer, ...]  # the stage's workers, by rank
     dial: tuple[int, ...]  # the ranks that this worker connects to; the others connect to it
     profile: bool
 

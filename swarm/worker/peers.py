@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from queue import Empty, SimpleQueue
+from time import monotonic
 
 from swarm.errors import WorkerError
 from swarm.wire.address import Address
@@ -12,21 +13,26 @@ from swarm.wire.tls import Tls
 Arrivals = SimpleQueue[tuple[int, Link]]  # peers that have dialled this worker, with their ranks
 
 
-def connect_peers(load: Load, tls: Tls, arrivals: Arrivals, cleanup: ExitStack) -> dict[int, Link]:
+def connect_peers(load: Load, root: Link, tls: Tls, arrivals: Arrivals, cleanup: ExitStack) -> dict[int, Link]:
     peers: dict[int, Link] = {}
     for rank in load.dial:
-        link = peers[rank] = Link.dial(Address.parse(load.peers[rank]), tls)
+        link = peers[rank] = Link.dial(Address.parse(load.peers[rank].address), tls)
         cleanup.callback(link.close)
+        link.name = load.peers[rank].name
         link.send(PeerHello(load.epoch, load.rank))
         if link.receive(PeerHello, HANDSHAKE_SECONDS) != PeerHello(load.epoch, rank):
-            raise WorkerError(f"found another worker than the root's at {load.peers[rank]}")
+            raise WorkerError(f"found another worker than the root's at {load.peers[rank].address}")
+    deadline = monotonic() + 3 * HANDSHAKE_SECONDS
     while absent := set(range(len(load.peers))) - {load.rank, *peers}:
+        if monotonic() > deadline:
+            raise WorkerError(f"was not called by {load.peers[min(absent)].name}: check the firewall")
+        root.read()  # raises if the root has given up
         try:
-            rank, link = arrivals.get(timeout=3 * HANDSHAKE_SECONDS)
+            rank, link = arrivals.get(timeout=0.1)
         except Empty:
-            raise WorkerError(f"was not called by worker {load.peers[min(absent)]}: check the firewall") from None
+            continue
         cleanup.callback(link.close)
         if rank not in absent:
             raise WorkerError(f"was called by a worker of rank {rank}, which it does not expect")
-        link.name, peers[rank] = f"worker {load.peers[rank]}", link
+        link.name, peers[rank] = load.peers[rank].name, link
     return dict(sorted(peers.items()))

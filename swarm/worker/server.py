@@ -2,20 +2,24 @@
 
 import gc
 import logging
+import secrets
 import socket
 import threading
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import NamedTuple, NoReturn
 
 from swarm.errors import SwarmError, WorkerError
 from swarm.home import cache_folder
 from swarm.model.forward import ForwardPass
 from swarm.plan.plan import Device
+from swarm.wire.codec import encode
 from swarm.wire.link import HANDSHAKE_SECONDS, Link, LinkError, settle
 from swarm.wire.mesh import Mesh
 from swarm.wire.messages import Connect, Failure, Hello, Load, Loaded, Missing, PeerHello, Ready, Welcome
 from swarm.wire.tls import Tls
 from swarm.worker import machine
+from swarm.worker.checks import check_load
 from swarm.worker.peers import Arrivals, connect_peers
 from swarm.worker.settings import WorkerSettings, chosen_isa
 from swarm.worker.stepper import Stepper
@@ -26,11 +30,11 @@ from swarm_kernels.cpu.backend import CpuBackend
 log = logging.getLogger(__name__)
 
 _MAX_CONNECTIONS = 256
-_HANDOVER_SECONDS = 15  # for the last root's job to notice that it has left
+_HANDOVER_SECONDS = 2  # for the last job to end, once its root has left
 
 
 class _Job(NamedTuple):
-    root: str
+    root: Link
     epoch: int
     rank: int
     arrivals: Arrivals
@@ -39,7 +43,8 @@ class _Job(NamedTuple):
 class Worker:
     def __init__(self, settings: WorkerSettings, key: bytes) -> None:
         self.settings, self.isa, self._tls = settings, chosen_isa(), Tls(key)
-        self._free, self._job = threading.Lock(), _Job("", -1, 0, Arrivals())
+        self._process, self._free = secrets.randbits(63), threading.Lock()
+        self._job: _Job | None = None
         self._connections = threading.Semaphore(_MAX_CONNECTIONS)
 
     def serve(self, listener: socket.socket) -> NoReturn:
@@ -59,50 +64,53 @@ class Worker:
             log.info("Refused %s, which may have another key: %s", origin[0], error)
         else:
             self._converse(link)
-            gc.collect()  # a finished job's weights go back to the system now
         finally:
             self._connections.release()
 
     def _converse(self, link: Link) -> None:
-        try:
+        with _reporting_to(link):
             settle([link], [link], seconds=HANDSHAKE_SECONDS)
             if isinstance(link.inbox[0], PeerHello):
-                return self._admit_peer(link, link.take(PeerHello))
+                self._admit_peer(link, link.take(PeerHello))
+                return
             link.name = f"{link.take(Hello).name} at {link.name}"
-            link.send(Welcome(self._describe()))
+            link.send(Welcome(self._describe(), self._process))
             self._take_job(link, link.receive(Load))
-        except Exception as error:
-            _report(link, error)
         link.close()
 
     def _describe(self) -> Device:
+        if (job := self._job) and job.root.hung_up and self._free.acquire(timeout=_HANDOVER_SECONDS):
+            self._free.release()  # so that job's memory counts as free
         settings = self.settings
         limit = machine.limit_bytes(settings.memory_bytes)
         return Device(settings.name, "", socket.gethostname(), settings.threads, machine.free_bytes(), limit)
 
     def _admit_peer(self, link: Link, hello: PeerHello) -> None:
         job = self._job
-        if hello.epoch != job.epoch:
+        if not job or hello.epoch != job.epoch:
             raise WorkerError("is not part of this plan")
         link.send(PeerHello(job.epoch, job.rank))
         job.arrivals.put((hello.rank, link))
 
     def _take_job(self, root: Link, load: Load) -> None:
-        if not self._free.acquire(timeout=_HANDOVER_SECONDS):
-            raise WorkerError(f"is busy with {self._job.root}: stop that root, or leave this worker out")
+        check_load(load)
+        while not self._free.acquire(timeout=_HANDOVER_SECONDS):
+            if (other := self._job) and not other.root.hung_up:
+                raise WorkerError(f"is busy with {other.root.name}: stop that root, or leave this worker out")
         try:
-            self._job = _Job(root.name, load.epoch, load.rank, Arrivals())
+            job = self._job = _Job(root, load.epoch, load.rank, Arrivals())
             log.info("Working for %s", root.name)
-            self._work(root, load)
+            # The peers' links close only after the root has heard of a failure. So no peer takes this worker for lost.
+            with ExitStack() as links, _reporting_to(root):
+                self._work(job, load, links)
         finally:
-            self._job = _Job("", -1, 0, Arrivals())
+            gc.collect()  # the weights go back to the system now
+            self._job = None
             self._free.release()
 
-    def _work(self, root: Link, load: Load) -> None:
-        with (
-            closing(CpuBackend(self.settings.threads, self.isa, cache_folder("kernels"))) as backend,
-            ExitStack() as links,
-        ):
+    def _work(self, job: _Job, load: Load, links: ExitStack) -> None:
+        root = job.root
+        with closing(CpuBackend(self.settings.threads, self.isa, cache_folder("kernels"))) as backend:
             weights = ShareWeights(load, backend, UnitStore(cache_folder("units")))
             missing = weights.read_cached(self.settings.threads)
             root.send(Missing(missing))
@@ -111,19 +119,26 @@ class Worker:
             program = ops.finish(ForwardPass(ops, load.model, weights.matrices, load.gains)(load.share))
             root.send(Loaded())
             root.receive(Connect)
-            mesh = Mesh(load.rank, connect_peers(load, self._tls, self._job.arrivals, links), root)
+            mesh = Mesh(load.rank, connect_peers(load, root, self._tls, job.arrivals, links), root)
             root.send(Ready())
             Stepper(load, program, mesh).serve(root)
 
 
-def _report(link: Link, error: Exception) -> None:
-    """Tells the other side why its connection ends, if it is still there."""
-    if isinstance(error, LinkError):
-        ours = error.link is link
-        failure = Failure(f"says that {error}", peer_lost=not ours)
-        log.info("Finished with %s" if ours else "Stopped working for %s, as a peer was lost", link.name)
-    else:
-        failure = Failure(str(error) if isinstance(error, SwarmError) else f"failed: {error!r}")
-        log.warning("Stopped working for %s: %s", link.name, error, exc_info=not isinstance(error, SwarmError))
-    with suppress(LinkError):
-        link.send(failure)
+@contextmanager
+def _reporting_to(link: Link) -> Iterator[None]:
+    """Turns an error into a Failure for the other side, and waits for it to hang up."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, LinkError):
+            reason = f"says that {error}"
+            log.info("Finished with %s" if error.link is link else "Stopped working for %s: a peer is gone", link.name)
+        elif isinstance(error, SwarmError):
+            reason = str(error)
+            log.warning("Told %s that this worker %s", link.name, reason)
+        else:
+            reason = f"failed: {error!r}"
+            log.exception("Stopped working for %s", link.name)
+        with suppress(LinkError):
+            link.post(encode(Failure(reason)))
+            settle([link], [link], seconds=HANDSHAKE_SECONDS)

@@ -20,6 +20,8 @@ class WorkerSettings:
     def __post_init__(self) -> None:
         if not 1 <= self.threads <= MAX_THREADS:
             raise InputError(f"threads cannot be {self.threads}: give a number from 1 to {MAX_THREADS}")
+        if self.memory_bytes is not None and not 0 < self.memory_bytes < 1 << 63:
+            raise InputError(f"memory cannot be {self.memory_bytes} bytes: give a size such as 2GiB")
 
 
 def chosen_isa() -> Isa:

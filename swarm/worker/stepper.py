@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from swarm.errors import WorkerError
 from swarm.generation.candidates import select
 from swarm.wire.link import Link, settle
 from swarm.wire.mesh import Mesh
@@ -28,7 +29,10 @@ class Stepper:
         """Ends only by raising, as when the root leaves."""
         while True:
             settle([root], [root])
-            root.send(self._answer(root.inbox.popleft()))
+            try:
+                root.send(self._answer(root.inbox.popleft()))
+            except FloatingPointError as error:
+                raise WorkerError(f"found that {error}: the model's weights are damaged, so get them again") from None
 
     def _answer(self, message: Message) -> Message:
         match message:
@@ -43,10 +47,12 @@ class Stepper:
                 usage = Usage(self._memory_bytes, self._prefill_seconds, self._decode_seconds)
                 self._prefill_seconds, self._decode_seconds = {}, {}
                 return usage
-        raise ValueError(f"{type(message).__name__} came out of turn")
+        raise WorkerError(f"got {type(message).__name__} out of turn, or for another plan")
 
     def _step(self, step: Step, gather: Gather, seconds: dict[str, float] | None = None) -> Result:
         load, vocabulary = self._load, self._load.share.vocabulary
+        if step.batch.inputs.shape[1:] != (load.model.width,) or len(step.wants) != len(step.batch.output_rows):
+            raise ValueError("a step's inputs do not fit the model, or its wants do not fit its output rows")
         values = self._program.run(step.batch, gather, seconds)
         if not self._is_last:  # every worker of the stage holds the same rows, so one sends them
             return Result(load.epoch, (), _NOTHING if load.rank else values[:, : load.model.width])
@@ -54,7 +60,7 @@ class Stepper:
         rows = zip(self._logits, step.wants, strict=True)
         candidates = tuple(select(logits, vocabulary.start, want) for logits, want in rows if want)
         whole = [row for row, want in enumerate(step.wants) if not want]
-        return Result(load.epoch, candidates, self._logits[whole] if whole else _NOTHING)
+        return Result(load.epoch, candidates, _finite(self._logits[whole]) if whole else _NOTHING)
 
     def _profiled_step(self, step: Step) -> Result:
         seconds, started, waited = {"wire": 0.0}, perf_counter(), self._mesh.waiting_seconds
@@ -74,3 +80,9 @@ class Stepper:
         for kind, spent in seconds.items():
             totals[kind] = totals.get(kind, 0.0) + spent
         return result
+
+
+def _finite(logits: NDArray[np.float32]) -> NDArray[np.float32]:
+    if not np.isfinite(logits).all():
+        raise FloatingPointError("a logit is nan or infinite")
+    return logits

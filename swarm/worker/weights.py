@@ -3,10 +3,12 @@
 import math
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from swarm.errors import WorkerError
 from swarm.plan.units import matrices, unit_bytes, units
 from swarm.wire.link import Link
 from swarm.wire.messages import Load, Weights
@@ -19,10 +21,10 @@ _UNWRITTEN_UNITS = 8  # how far the disk may lag behind the network
 class ShareWeights:
     def __init__(self, load: Load, backend: Backend[Any, Any], store: UnitStore) -> None:
         self._backend, self._store, self._formats, self._keys = backend, store, load.formats, load.unit_keys
-        self._units = list(units(load.model, load.share))
-        self._sizes = [unit_bytes(unit, load.formats) for unit in self._units]
+        self._units = list(islice(units(load.model, load.share), len(self._keys) + 1))
         if len(self._keys) != len(self._units):
-            raise ValueError(f"{len(self._keys)} keys came for {len(self._units)} units")
+            raise WorkerError(f"got {len(self._keys)} keys, which is not one for each unit of its share")
+        self._sizes = [unit_bytes(unit, load.formats) for unit in self._units]
         shapes = matrices(load.model, load.share, load.formats)
         self.matrices = dict(zip(shapes, backend.allocate(list(shapes.values())), strict=True))
 
@@ -49,7 +51,7 @@ class ShareWeights:
                 while len(data) < self._sizes[index]:
                     data += root.receive(Weights).data
                 if len(data) > self._sizes[index]:
-                    raise ValueError(f"{len(data)} bytes came for a unit of {self._sizes[index]}")
+                    raise WorkerError(f"got {len(data)} bytes for a unit of {self._sizes[index]}")
                 pending.append(writer.submit(self._keep, index, memoryview(data)))
                 if len(pending) > _UNWRITTEN_UNITS:
                     pending.popleft().result()
