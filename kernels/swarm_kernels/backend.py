@@ -11,7 +11,8 @@ PAGE_TOKENS = 32
 ALIGNMENT = 32  # heads and matrices are padded with zeros to a multiple of this
 
 Rows = TypeVar("Rows")  # a back end's handle on (rows of the step, width) activations
-Weights = TypeVar("Weights")
+Weights = TypeVar("Weights")  # and on a matrix
+Operand = TypeVar("Operand", contravariant=True)
 
 Gather = Callable[[NDArray[Any]], int]
 """Given (devices, elements) partial sums with this device's filled in, fetches the others'.
@@ -73,7 +74,7 @@ class Program(Protocol):
         """The result stays valid until the next run. Adds the time of each kind of operation to `seconds`, if given."""
 
 
-class Recorder(Protocol[Rows, Weights]):
+class Recorder(Protocol[Rows, Operand]):
     """Nothing is computed while recording. Results live until the next `add_all_reduced`; its `x` lives for good."""
 
     def inputs(self) -> Rows: ...
@@ -82,7 +83,7 @@ class Recorder(Protocol[Rows, Weights]):
 
     def rms_norm(self, x: Rows, gain: NDArray[np.float32], epsilon: float) -> Rows: ...
 
-    def linear(self, x: Rows, *matrices: Weights) -> list[Rows]: ...
+    def linear(self, x: Rows, *matrices: Operand) -> list[Rows]: ...
 
     def rotate(self, x: Rows, frequencies: tuple[float, ...]) -> Rows:
         """RoPE on heads of 2 * len(frequencies), whose first half pairs with their second."""

@@ -75,14 +75,14 @@ def store(
     """A task's column is a KV head. `places` has each row's page number * 32 + its place in the page."""
     narrowed = local(cache.kind, size)
     for row in loop(task.first_row, task.end_row):
-        source, token = (row * kv_heads + task.first_column) * size, places[row] % PAGE_TOKENS
-        keys = cache + places[row] // PAGE_TOKENS * page_stride + task.first_column * (2 * size * PAGE_TOKENS)
+        source, token = (row * kv_heads + task.column) * size, places[row] % PAGE_TOKENS
+        keys = cache + places[row] // PAGE_TOKENS * page_stride + task.column * (2 * size * PAGE_TOKENS)
         for i in loop(0, size, _LINE):
             narrowed[i] = isa.narrow((key + source + i).load(_LINE), cache.kind)
             keys[(size + i) * PAGE_TOKENS + token * _LINE] = isa.narrow((value + source + i).load(_LINE), cache.kind)
         for first in loop(0, size, LANES):
-            for i in range(LANES):
-                keys[(first + i) * PAGE_TOKENS + token] = narrowed[first + i]
+            for lane in range(LANES):
+                keys[(first + lane) * PAGE_TOKENS + token] = narrowed[first + lane]
 
 
 def attend(
@@ -105,8 +105,8 @@ def attend(
     """A task's row is a job, and its column is a KV head. `scale` makes the scores powers of two."""
     fields = (jobs[task.first_row * len(Job._fields) + i] for i in range(len(Job._fields)))
     first_row, rows, first_span, end_span, first_page, first_summary, summaries_a_row = fields
-    first_head = maximum(task.first_column * group - skipped, 0)
-    members = minimum((task.first_column + 1) * group - skipped, heads) - first_head
+    first_head = maximum(task.column * group - skipped, 0)
+    members = minimum((task.column + 1) * group - skipped, heads) - first_head
     count, end_position, stride = rows * members, positions[first_row + rows - 1] + 1, summary_floats(size)
 
     queries = task.scratch.view(F32)  # (count, size)
@@ -116,7 +116,7 @@ def attend(
 
     def keys_at(position: Value) -> Pointer:
         page = pages[first_page + minimum(position, end_position - 1) // PAGE_TOKENS]
-        return cache + page * page_stride + task.first_column * (2 * size * PAGE_TOKENS)
+        return cache + page * page_stride + task.column * (2 * size * PAGE_TOKENS)
 
     for q in loop(0, count):
         source = query + ((first_row + q // members) * heads + first_head + q % members) * size

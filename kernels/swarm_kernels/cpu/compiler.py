@@ -34,8 +34,7 @@ class Task(NamedTuple):
 
     first_row: Value
     end_row: Value
-    first_column: Value
-    end_column: Value
+    column: Value
     scratch: Pointer  # the calling thread's own
 
 
@@ -58,7 +57,7 @@ class Variant(NamedTuple):
 
     def emit(self, words: Pointer, task: Pointer) -> None:
         arguments = [_from_word(words[index], kind) for index, kind in enumerate(self.kinds)]
-        self.kernel(Task(task[0], task[1], task[2], task[3], pointer(task[4], I8)), *arguments, **dict(self.constants))
+        self.kernel(Task(task[0], task[1], task[2], pointer(task[3], I8)), *arguments, **dict(self.constants))
 
 
 def to_word(argument: Argument) -> int:
@@ -112,7 +111,7 @@ class Compiler:
 
     def call(self, kernel: Callable[..., None], rows: int, *arguments: Argument, **constants: object) -> None:
         """Runs a kernel that needs no scratch memory over some rows, now and on this thread."""
-        words = np.array([0, rows, 0, 1, 0, *map(to_word, arguments)], np.int64)
+        words = np.array([0, rows, 0, 0, *map(to_word, arguments)], np.int64)
         self.entry(Variant.of(kernel, arguments, **constants))(to_word(words[len(Task._fields) :]), to_word(words))
 
     def _compile(self, variant: Variant) -> Any:

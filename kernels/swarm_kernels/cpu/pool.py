@@ -13,7 +13,7 @@ class Pool:
     def __init__(self, compiler: Compiler, threads: int) -> None:
         self._shared = zeros((replay.shared_words(threads),), np.int64)
         # For each thread: a task, whose rows are the operations to replay, and the arguments of `lead` and `help`.
-        self._calls = np.array([[0] * 5 + [to_word(self._shared), threads, me, 0] for me in range(threads)], np.int64)
+        self._calls = np.array([[0] * 4 + [to_word(self._shared), threads, me, 0] for me in range(threads)], np.int64)
         self._scratch = zeros((threads, 0), np.uint8)
         variants = (Variant.of(kernel, (self._shared, 0, 0, self._shared)) for kernel in (replay.lead, replay.help))
         self._lead, self._help = map(compiler.entry, variants)
@@ -27,15 +27,15 @@ class Pool:
         """Gives each thread at least this much memory of its own. Call it between replays."""
         if scratch_bytes > self._scratch.shape[1]:
             self._scratch = zeros((len(self._calls), scratch_bytes + -scratch_bytes % 4096), np.uint8)
-            self._calls[:, 4] = [to_word(each) for each in self._scratch]
+            self._calls[:, 3] = [to_word(each) for each in self._scratch]
 
     def replay(self, operations_address: int, first: int, end: int) -> None:
         if self._sleepers:
             with self._wake:
                 self._sleepers = 0
                 self._wake.notify_all()
-        self._leader[0], self._leader[1], self._leader[8] = first, end, operations_address
-        self._lead(self._leader_address + 40, self._leader_address)
+        self._leader[0], self._leader[1], self._leader[7] = first, end, operations_address
+        self._lead(self._leader_address + 32, self._leader_address)
 
     def close(self) -> None:
         with self._wake:
@@ -51,4 +51,4 @@ class Pool:
                     return
                 self._sleepers += 1
                 self._wake.wait()
-            self._help(to_word(self._calls[me, 5:]), to_word(self._calls[me]))
+            self._help(to_word(self._calls[me, 4:]), to_word(self._calls[me]))

@@ -68,16 +68,16 @@ class CpuRecorder:
             if blocks * format.block_columns != x.width:
                 raise ValueError(f"a matrix of {blocks * format.block_columns} columns meets rows of {x.width}")
             out = self._rows(x, panels * PANEL_ROWS)
-            grid = Grid(x.used, self._capacity.rows, panels, matmul.TASK_PANELS)
+            grid = Grid(x.used, self._capacity.rows, matmul.bundles(panels))
             if isinstance(format, Floating):
-                arguments = x.data, data.view(format.dtype), out.data, blocks, out.width
-                self._add("matmul", matmul.float_matmul, grid, *arguments, isa=self._isa)
+                floats = data.view(format.dtype)
+                self._add("matmul", matmul.float_matmul, grid, x.data, floats, out.data, panels, blocks, isa=self._isa)
             else:
                 assert isinstance(format, IntegerFormat)
                 form = format.group_columns, activations.offset_factor(format, self._isa)
                 if form not in quantized:
                     quantized[form] = self._quantize(x, *form)
-                arguments = quantized[form], data, out.data, blocks, out.width
+                arguments = quantized[form], data, out.data, panels, blocks
                 self._add("matmul", matmul.integer_matmul, grid, *arguments, format=format, isa=self._isa)
             results.append(out)
         self._pool.reserve(matmul.SCRATCH_BYTES)

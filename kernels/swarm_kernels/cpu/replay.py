@@ -33,7 +33,7 @@ from swarm_kernels.vector import (
 )
 
 # The words of an operation. Its arguments follow them.
-_KERNEL, _ROWS, _ROW_GRAIN, _COLUMNS, _COLUMN_GRAIN, _ARGUMENTS = range(6)
+_KERNEL, _ROWS, _ROW_GRAIN, _COLUMNS, _ARGUMENTS = range(5)
 OPERATION_WORDS = 24
 
 # The words that the threads share, 128 bytes apart. A hand holds its end in the high half and its next task in the low.
@@ -50,10 +50,9 @@ class Grid:
     rows: NDArray[np.int64]  # one word, read at every replay
     row_grain: int
     columns: int = 1
-    column_grain: int = 1  # at most: with fewer rows than this, tasks get narrower too
 
     def operation(self, kernel_address: int, arguments: list[int]) -> list[int]:
-        words = [kernel_address, to_word(self.rows), self.row_grain, self.columns, self.column_grain, *arguments]
+        words = [kernel_address, to_word(self.rows), self.row_grain, self.columns, *arguments]
         return words + [0] * (OPERATION_WORDS - len(words))
 
 
@@ -93,15 +92,14 @@ def help(task: Task, shared: Pointer, threads: Value, me: Value, _operations: Po
 class _Operation:
     def __init__(self, words: Pointer) -> None:
         self.words, self.rows = words, pointer(words[_ROWS], I64)[0]
-        self.height, self.width = words[_ROW_GRAIN], minimum(words[_COLUMN_GRAIN], maximum(self.rows, 1))
+        self.height = words[_ROW_GRAIN]
         self.down = (self.rows + self.height - 1) // self.height
-        self.tasks = self.down * ((words[_COLUMNS] + self.width - 1) // self.width)
+        self.tasks = self.down * words[_COLUMNS]
 
     def run(self, index: Value, caller: Task) -> None:
-        row, column = index % self.down * self.height, index // self.down * self.width
-        end_row, end_column = minimum(row + self.height, self.rows), minimum(column + self.width, self.words[_COLUMNS])
+        row, column = index % self.down * self.height, index // self.down
         task = local(I64, len(Task._fields))
-        for field, word in enumerate((row, end_row, column, end_column, caller.scratch.address)):
+        for field, word in enumerate((row, minimum(row + self.height, self.rows), column, caller.scratch.address)):
             task[field] = word
         kernel = pointer(self.words[_KERNEL], ir.FunctionType(ir.VoidType(), [I64, I64]))
         builder.get().call(kernel.ir, [(self.words + _ARGUMENTS).address.ir, task.address.ir])

@@ -56,35 +56,60 @@ class Sums:
     def add_block(self, blocks: Sequence[Pointer], weights: Iterable[Codes | Scales], format: IntegerFormat) -> None:
         """Adds quantized activations, one run of blocks for each row, times one block of a panel."""
         isa, size = self.isa, activations.block_bytes(format.group_columns)
-        cells = [(row, part) for row in range(len(blocks)) for part in range(PANEL_ROWS // isa.lanes)]
-        narrow: dict[tuple[int, int], Value] = {}
-        wide: dict[tuple[int, int], Value] = {}
-        steps = 0
+        totals = [[_GroupSum(isa, format) for _ in self.starts] for _ in blocks]
         for item in weights:
             if isinstance(item, Codes):
                 block, word = divmod(item.word, BLOCK_COLUMNS // 4)
-                for row, part in cells:
-                    codes = item.codes[4 * isa.lanes * part : 4 * isa.lanes * (part + 1)]
-                    four = isa.word(blocks[row] + block * size, word)
-                    narrow[row, part] = isa.dot(narrow.get((row, part)), codes, four, format)
-                    if (steps + 1) % isa.steps(format) == 0 and (steps + 1) * 4 < format.group_columns:
-                        wide[row, part] = self._widen(narrow.pop((row, part)), wide.get((row, part)))
-                steps += 1
-                continue
-            for row, part in cells:
-                total = self._widen(narrow.pop((row, part)), wide.pop((row, part), None)).to(F32)
-                tail = (blocks[row] + block * size + BLOCK_COLUMNS).view(F32)
-                self._add_group(row, part, total, tail[0], tail[1 + 4 * word // format.group_columns], item, format)
-            steps = 0
-
-    def _widen(self, narrow: Value, wide: Value | None) -> Value:
-        return self.isa.widen(narrow) if wide is None else self.isa.pin(wide + self.isa.widen(narrow))
+                codes = [item.codes[4 * start : 4 * (start + isa.lanes)] for start in self.starts]
+                for source, row in zip(blocks, totals, strict=True):
+                    four = isa.word(source + block * size, word)
+                    for total, part in zip(row, codes, strict=True):
+                        total.add(part, four)
+            else:
+                for source, sums, row in zip(blocks, self.rows, totals, strict=True):
+                    tail = (source + block * size + BLOCK_COLUMNS).view(F32)
+                    self._add_group(sums, row, tail[0], tail[1 + 4 * word // format.group_columns], item, format)
 
     def _add_group(
-        self, row: int, part: int, total: Value, scale: Value, offset: Value, weights: Scales, format: IntegerFormat
+        self,
+        row: list[Variable],
+        totals: list["_GroupSum"],
+        scale: Value,
+        offset: Value,
+        weights: Scales,
+        format: IntegerFormat,
     ) -> None:
-        sums, lanes = self.rows[row][part], slice(self.isa.lanes * part, self.isa.lanes * (part + 1))
-        if weights.minimum is not None:
-            sums.value = fma(offset, weights.minimum[lanes], sums.value)
         shifted = weights.minimum is None and activations.offset_factor(format, self.isa)
-        sums.value = fma(fma(total, scale, offset) if shifted else total * scale, weights.scale[lanes], sums.value)
+        for start, sums, total in zip(self.starts, row, totals, strict=True):
+            lanes, products = slice(start, start + self.isa.lanes), total.take().to(F32)
+            if weights.minimum is not None:
+                sums.value = fma(offset, weights.minimum[lanes], sums.value)
+            scaled = fma(products, scale, offset) if shifted else products * scale
+            sums.value = fma(scaled, weights.scale[lanes], sums.value)
+
+
+class _GroupSum:
+    """The exact integer sum of a group's products. It is widened just before its narrow lanes could overflow."""
+
+    def __init__(self, isa: Isa, format: IntegerFormat) -> None:
+        self._isa, self._format, self._steps = isa, format, 0
+        self._narrow: Value | None = None
+        self._wide: Value | None = None
+
+    def add(self, codes: Value, word: Value) -> None:
+        self._narrow = self._isa.dot(self._narrow, codes, word, self._format)
+        self._steps += 1
+        if self._steps == self._isa.steps(self._format):
+            self._widen()
+
+    def take(self) -> Value:
+        self._widen()
+        total, self._wide = self._wide, None
+        assert total is not None
+        return total
+
+    def _widen(self) -> None:
+        if self._narrow is not None:
+            wide = self._isa.widen(self._narrow)
+            self._wide = wide if self._wide is None else self._isa.pin(self._wide + wide)
+            self._narrow, self._steps = None, 0

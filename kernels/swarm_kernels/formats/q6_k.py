@@ -18,7 +18,7 @@ def _codes(stored: Bytes) -> Bytes:
     low = stored[..., :128].reshape(-1, 2, 64)
     high = stored[..., 128:192].reshape(-1, 2, 32)
     low, high = np.dstack([low & 15, low >> 4]), np.dstack([high * 16, high * 4, high, high >> 2])
-    return (low | high & 48).reshape(*stored.shape[:-1], 256)
+    return (low | high & 48).view(np.uint8).reshape(*stored.shape[:-1], 256)
 
 
 class Q6K(IntegerFormat):
