@@ -1,0 +1,1 @@
+"""Runs swarm beside llama.cpp. See docs/performance.md."""

@@ -1,0 +1,43 @@
+"""How fast the cores can read memory, which is the limit of decoding."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from time import perf_counter
+
+import numpy as np
+
+from swarm.home import cache_folder
+from swarm_kernels.cpu.compiler import Compiler, Task
+from swarm_kernels.cpu.memory import zeros
+from swarm_kernels.vector import I32, LANES, Pointer, Variable, constant, loop
+
+_BYTES = 1_000_000_000  # far past any cache
+
+
+def _read(task: Task, words: Pointer, out: Pointer, *, streams: int) -> None:
+    total, length = Variable(constant(0, I32, LANES)), task.end_row // streams & -LANES
+    for index in loop(0, length, LANES):
+        for stream in range(streams):
+            total.value ^= (words + stream * length + index).load()
+    out[0] = total.value
+
+
+class Bandwidth:
+    """Plain reads on every core, in whichever number of streams is fastest."""
+
+    def __init__(self, threads: int) -> None:
+        self._compiler = Compiler(cache_folder("bench"))
+        self._words = zeros((threads, _BYTES // 4 // threads), np.int32)
+        self._words[:] = 1
+        self()
+
+    def __call__(self) -> float:
+        """Bytes a second."""
+        return max(float(np.median([self._rate(streams) for _ in range(5)])) for streams in (1, 2, 4, 8))
+
+    def _rate(self, streams: int) -> float:
+        read = partial(self._compiler.call, _read, self._words.shape[1], streams=streams)
+        with ThreadPoolExecutor(len(self._words)) as threads:
+            started = perf_counter()
+            list(threads.map(read, self._words, zeros((len(self._words), LANES), np.int32)))
+            return self._words.nbytes / (perf_counter() - started)

@@ -1,0 +1,88 @@
+"""Prompt and decoding speed. Both sides take turns on the same file and cores, and each figure is a median."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from pathlib import Path
+from statistics import median
+
+from bench.bandwidth import Bandwidth
+from bench.lab import Lab, Row
+from bench.llama import LlamaBench, Work
+from bench.servers import servers, swarm_worker
+from bench.shapes import SHAPES, random_gguf
+from swarm import Swarm
+
+_bandwidth = cache(Bandwidth)
+_UNIT = "tokens/s"
+
+
+def take_turns(repeats: int, *measurements: Callable[[], float]) -> list[float]:
+    return list(map(median, zip(*([each() for each in measurements] for _ in range(repeats)), strict=True)))
+
+
+def our_rate(llm: Swarm, work: Work) -> float:
+    llm.time_steps(0, 32, 1)
+    rates = llm.time_steps(work.depth, work.prompt_tokens, work.new_tokens)
+    return rates.prefill_tokens_per_second or rates.decode_tokens_per_second
+
+
+def bytes_a_token(llm: Swarm, work: Work) -> int:
+    """The weights, and the 16-bit keys and values at the mean position."""
+    position_bytes = sum(4 * layer.attention.kv_heads * layer.attention.head_size for layer in llm.model.layers)
+    return sum(each.weight_bytes for each in llm.usage()) + position_bytes * (work.depth + work.new_tokens // 2)
+
+
+def compare(lab: Lab, model: Path, works: dict[str, Work]) -> Iterator[Row]:
+    with Swarm(model, local=1, threads=len(lab.cores)) as llm:
+        for title, work in works.items():
+            sides = partial(our_rate, llm, work), LlamaBench(lab, model, work)
+            if work.prompt_tokens:
+                ours, theirs = take_turns(lab.repeats, *sides)
+                yield Row(title, _UNIT, ours, theirs)
+            else:
+                ours, limit, theirs = take_turns(lab.repeats, sides[0], _bandwidth(len(lab.cores)), sides[1])
+                read = ours * bytes_a_token(llm, work)
+                note = f"{read / 1e9:.1f} GB/s, {read / limit:.0%} of the {limit / 1e9:.1f} GB/s limit"
+                yield Row(title, _UNIT, ours, theirs, note)
+
+
+def alone(lab: Lab) -> Iterator[Row]:
+    yield from compare(lab, lab.gguf("1.7B"), {"1.7B, prompt of 512": Work(512), "1.7B, decoding": Work(0, 128)})
+
+
+def deep(lab: Lab) -> Iterator[Row]:
+    works = {"360M at depth 4,096, prompt": Work(512, 0, 4096), "360M at depth 4,096, decoding": Work(0, 128, 4096)}
+    yield from compare(lab, lab.gguf("360M"), works)
+
+
+def small(lab: Lab) -> Iterator[Row]:
+    yield from compare(lab, lab.gguf("135M"), {"135M, decoding": Work(0, 128)})
+
+
+def lengths(lab: Lab) -> Iterator[Row]:
+    works = {f"360M, prompt of {tokens:,}": Work(tokens) for tokens in (7, 100, 3000)}
+    yield from compare(lab, lab.gguf("360M"), works | {"360M, decoding": Work(0, 128)})
+
+
+def shapes(lab: Lab) -> Iterator[Row]:
+    for name, shape in SHAPES.items():
+        works = {f"{name}, prompt of 256": Work(256), f"{name}, decoding": Work(0, 64)}
+        yield from compare(lab, random_gguf(lab.scratch / "random.gguf", shape), works)
+
+
+def two_workers(lab: Lab) -> Iterator[Row]:
+    model, cores = lab.gguf("1.7B"), lab.cores[:2]
+    with (
+        servers(swarm_worker, cores) as workers,
+        servers(lambda port: (lab.programs / "ggml-rpc-server", "-t", 1, "-p", port), cores) as rpc,
+        Swarm(model, workers=workers, split="tensor") as pair,
+        Swarm(model, local=1, threads=2) as single,
+    ):
+        for title, work in ("prompt of 256", Work(256)), ("decoding", Work(0, 64)):
+            peer = LlamaBench(lab, model, work, [("-rpc", rpc, "-sm", mode) for mode in ("layer", "tensor")])
+            ours, together, theirs = take_turns(
+                lab.repeats, *(partial(our_rate, each, work) for each in (pair, single)), peer
+            )
+            modes = {mode: max(rate for key, rate in peer.tried.items() if mode in key) for mode in ("layer", "tensor")}
+            note = f"RPC by layer {modes['layer']:.1f}, by tensor {modes['tensor']:.1f}; {ours / together:.0%} of one two-thread worker"
+            yield Row(f"1.7B on two one-core workers, {title}", _UNIT, ours, theirs, note)
