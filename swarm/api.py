@@ -80,7 +80,7 @@ class Swarm:
     def logits(self, tokens: Prompt, *, start: int = 0) -> NDArray[np.float32]:
         """(tokens, vocabulary): what the model predicts after each token, from position `start` on."""
         ids = self._tokens(tokens)
-        if not 0 <= start < len(ids):
+        if not (isinstance(start, Integral) and 0 <= start < len(ids)):
             raise InputError(f"start cannot be {start!r}: the prompt has {len(ids)} tokens")
         logits, row = np.empty((len(ids) - start, self.model.vocabulary), np.float32), 0
         for rows in self._results([Scoring(ids, start)]):
@@ -89,7 +89,7 @@ class Swarm:
         return logits
 
     def time_steps(self, depth: int, prompt_tokens: int, new_tokens: int, streams: int = 1) -> Rates:
-        """Times a prompt, and then decoding, each on random tokens after `depth` of them. Rates are over all streams."""
+        """Times a prompt, and then decoding, each on random tokens after `depth` of them. Rates sum the streams."""
         check_count("streams", streams)
         if min(depth, prompt_tokens, new_tokens) < 0:
             raise InputError("a count of tokens cannot be negative: give 0 to skip that part")

@@ -17,7 +17,7 @@ class Rates:
 
 
 class Stopwatch:
-    """Its trials move in step. The clock starts once all hold `depth` tokens, and each then yields the seconds taken."""
+    """Its trials move in step. The clock starts once all hold `depth` tokens, and each yields the seconds taken."""
 
     def __init__(self, depth: int, steps: Sequence[int], streams: int, vocabulary: int) -> None:
         self._steps, self._vocabulary = [*reversed(steps)], vocabulary

@@ -48,8 +48,8 @@ class Deployment:
         links, devices = crew.wait()
         self.plan = make_plan(self.model, self._packer.formats, devices, options.context, options.quant == "none")
         observer.planned(self.plan)
-        epoch = secrets.randbits(63)
-        self.bytes_pushed = load_workers(self.plan, self.model, self._packer, links, epoch, options.profile, observer)
+        epoch, profile = secrets.randbits(63), bool(options.profile)
+        self.bytes_pushed = load_workers(self.plan, self.model, self._packer, links, epoch, profile, observer)
         (replica,) = self.plan.replicas
         stages = [[links[share.device] for share in stage.shares] for stage in replica.stages]
         pipeline = Pipeline(stages, checkpoint.tensors["embedding"], epoch)

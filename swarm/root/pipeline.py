@@ -38,7 +38,7 @@ class Pipeline:
         return bool(self._flights)
 
     def advance(self, slots: Slots) -> Slots:
-        """Starts a step for these slots, if there are any, and runs every step one stage. Returns those that came out."""
+        """Starts a step for these slots, if any, and runs every step one stage. Returns those that came out."""
         flights, self._flights, finished = self._flights, {}, []
         if slots:
             flights[0] = _Flight(slots, self._step(slots))

@@ -1,0 +1,40 @@
+from contextlib import ExitStack
+from dataclasses import replace
+
+import pytest
+
+from support.daemons import addresses, daemon
+from support.tiny import write_llama
+from swarm.plan.planner import make_plan
+
+
+@pytest.fixture(scope="session")
+def daemons():
+    """Three unequal workers. Every test leaves them running, so each also shows that they serve the next root."""
+    with ExitStack() as stack:
+        yield [stack.enter_context(daemon(name, threads=n)) for n, name in enumerate(["ant", "bee", "cat"], 1)]
+
+
+@pytest.fixture(scope="session")
+def trio(daemons):
+    return addresses(*daemons)
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Wide enough for a full step to take the all-reduce's two-hop route, and able to talk for minutes."""
+    return write_llama(tmp_path_factory.mktemp("tiny"), hidden_size=256, max_position_embeddings=100_000)
+
+
+@pytest.fixture
+def change_plans(monkeypatch):
+    """Edits what the planner gives from now on: the replicas, or fields of the capacity."""
+
+    def change_plans(replicas=None, **capacity):
+        def changed(*arguments):
+            plan = make_plan(*arguments)
+            return replace(plan, replicas=replicas or plan.replicas, capacity=replace(plan.capacity, **capacity))
+
+        monkeypatch.setattr("swarm.root.deployment.make_plan", changed)
+
+    return change_plans

@@ -1,0 +1,57 @@
+"""Unquantized logits, however the model is split, against those recorded from transformers."""
+
+import numpy as np
+import pytest
+
+import reference
+from support.tiny import VARIANTS, write_llama
+from swarm import Swarm
+from swarm.checkpoints.open import open_checkpoint
+from swarm.plan.plan import Replica
+from swarm.plan.shares import tensor_stage
+
+
+@pytest.fixture
+def check(record_property):
+    def check(llm, name):
+        recorded = reference.load(name)
+        kept = llm.logits(recorded.tokens)[np.ix_(recorded.positions, recorded.columns)]
+        error = np.abs(kept - recorded.logits).max() / recorded.largest
+        record_property(f"error on {name}", float(error))
+        assert error < 1e-3
+
+    return check
+
+
+@pytest.mark.parametrize("workers", [1, 2, 3, 5, 11])
+def test_smollm2_gives_the_recorded_logits_and_greedy_answer(check, workers):
+    recorded = reference.load("smollm2-short")
+    with Swarm(reference.SMOLLM2, local=workers, quant="none") as llm:
+        assert len(list(llm.plan.shares)) == workers
+        check(llm, "smollm2-short")
+        answer = llm.chat([{"role": "user", "content": recorded.message}], temperature=0, max_tokens=24)
+    assert (answer.prompt_tokens, answer.tokens) == (len(recorded.tokens), recorded.greedy)
+
+
+@pytest.mark.parametrize("workers", [1, 3, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, 5, 11))])
+def test_smollm2_gives_the_recorded_logits_of_3000_tokens(check, workers):
+    with Swarm(reference.SMOLLM2, local=workers, quant="none") as llm:
+        check(llm, "smollm2-long")
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_tiny_model_gives_its_recorded_logits(check, tmp_path, trio, variant, workers):
+    with Swarm(write_llama(tmp_path, **VARIANTS[variant]), workers=trio[:workers], quant="none") as llm:
+        assert len(list(llm.plan.shares)) == workers
+        check(llm, variant)
+
+
+def test_two_stages_give_the_recorded_logits_and_draw_from_them(check, tmp_path, trio, change_plans):
+    model = open_checkpoint(write_llama(tmp_path, **VARIANTS["gqa"])).model
+    stages = tensor_stage(model, range(2), [2, 0], [2, 1]), tensor_stage(model, range(2, 3), [1], [1])
+    change_plans(replicas=(Replica(stages),))
+    with Swarm(tmp_path, workers=trio, quant="none") as llm:
+        check(llm, "gqa")
+        tokens = llm.generate([1, 2, 3], temperature=0, max_tokens=40, ignore_end=True).tokens
+        assert llm.logits([1, 2, 3, *tokens[:-1]], start=2).argmax(axis=1).tolist() == tokens

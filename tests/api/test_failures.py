@@ -1,0 +1,126 @@
+"""A worker that can't serve gives one line that names it, and leaves the others ready for the next root."""
+
+import socket
+import threading
+from contextlib import contextmanager, suppress
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+from support.daemons import addresses, daemon
+from support.tiny import write_llama
+from swarm import InputError, Observer, Swarm, WorkerError
+from swarm.wire.messages import VERSION
+
+
+@contextmanager
+def fails(match, kind=WorkerError):
+    with pytest.raises(kind, match=match) as caught:
+        yield
+    (line,) = str(caught.value).splitlines()
+    assert ": " in line
+
+
+def serves(model, workers):
+    with Swarm(model, workers=workers) as llm:
+        return len(llm.generate("Hello", max_tokens=2, ignore_end=True).tokens) == 2
+
+
+def test_another_key(tiny, trio, monkeypatch):
+    with monkeypatch.context() as patch, fails(f"{trio[0]} has another swarm key"):
+        patch.setenv("SWARM_KEY", "ab" * 32)
+        Swarm(tiny, workers=trio[:1])
+    assert serves(tiny, trio)
+
+
+def test_another_protocol_version(tiny, trio, monkeypatch):
+    monkeypatch.setattr("swarm.wire.codec.VERSION", 999)
+    with fails(f"{trio[0]} speaks protocol {VERSION} and this device 999"):
+        Swarm(tiny, workers=trio[:1])
+
+
+def test_an_unreachable_worker(tiny, trio):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        with fails(f"cannot reach a worker at {address}"):
+            Swarm(tiny, workers=[*trio, address])
+
+
+@pytest.mark.parametrize("reply", [b"HTTP/1.1 400 Bad Request\r\n\r\n", b""], ids=["web server", "silent"])
+def test_another_program_on_the_port(tiny, monkeypatch, reply):
+    def answer():
+        with server.accept()[0] as connection, suppress(ConnectionError):
+            connection.sendall(reply)
+            while connection.recv(4096):
+                pass
+
+    monkeypatch.setattr("swarm.root.crew.HANDSHAKE_SECONDS", 0.5)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        (thread := threading.Thread(target=answer)).start()
+        address = f"127.0.0.1:{server.getsockname()[1]}"
+        with fails(f"no worker's handshake from {address}"):
+            Swarm(tiny, workers=[address])
+        thread.join()
+
+
+def test_a_busy_worker_refuses_a_second_root_and_keeps_serving_the_first(tiny, trio):
+    with Swarm(tiny, workers=trio[1:2]) as first:
+        with fails(f"worker bee .* is busy with {socket.gethostname()}"):
+            Swarm(tiny, workers=trio)
+        assert first.generate("Hello", max_tokens=1).tokens
+    assert serves(tiny, trio)
+
+
+def test_one_worker_under_two_names(tiny, daemons, trio):
+    alias = f"localhost:{daemons[0].address.port}"
+    with fails(f"{trio[0]} and {alias} are the same worker", InputError):
+        Swarm(tiny, workers=[*trio, alias])
+
+
+def test_a_worker_with_too_little_memory(tiny):
+    with daemon("small", memory=1_000_000) as small, fails("small .* has 1.0 MB", InputError):
+        Swarm(tiny, workers=addresses(small))
+
+
+@pytest.mark.parametrize("quant", ["none", "q8", "q4"])
+@pytest.mark.parametrize("call", [Swarm.generate, Swarm.logits])
+@pytest.mark.parametrize(
+    ("tensor", "finder"),
+    [("lm_head", "cat"), ("model.layers.0.mlp.down_proj", "(ant|bee|cat)")],
+    ids=["output", "layer"],
+)
+def test_a_weight_that_is_nan(tmp_path, trio, tensor, finder, call, quant):
+    file = write_llama(tmp_path, tie_word_embeddings=False) / "model.safetensors"
+    weights = load_file(file)
+    weights[f"{tensor}.weight"][-1, -1] = np.nan
+    save_file(weights, file)
+    with Swarm(tmp_path, workers=trio, quant=quant) as llm, fails(f"^worker {finder} .* nan.* weights are damaged"):
+        call(llm, "Hello")
+
+
+@pytest.mark.parametrize("rank", [0, 1, 3])
+def test_a_worker_killed_in_an_answer(tiny, trio, rank):
+    with daemon("doomed") as doomed, Swarm(tiny, workers=[*trio[:rank], *addresses(doomed), *trio[rank:]]) as llm:
+        lost = rf"worker doomed \({doomed.address}\) was lost"
+        stream = llm.generate("Hello", stream=True, ignore_end=True)
+        next(stream)
+        doomed.process.kill()
+        with fails(lost):
+            list(stream)
+        with fails(lost):
+            llm.generate("Hello")
+        assert serves(tiny, trio)  # although the failed Swarm is still open
+
+
+def test_a_worker_killed_in_a_push(tmp_path, trio):
+    class Killer(Observer):
+        def pushed(self, device, sent_bytes, total_bytes):
+            if device.name == "doomed":
+                doomed.process.kill()
+
+    write_llama(tmp_path, hidden_size=1024)
+    with daemon("doomed") as doomed, fails("^worker doomed .* was lost"):
+        Swarm(tmp_path, workers=[*trio, *addresses(doomed)], observer=Killer())
+    assert serves(tmp_path, trio)

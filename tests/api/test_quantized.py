@@ -1,0 +1,111 @@
+"""Quantized models against a NumPy forward pass over weights that the gguf package dequantized."""
+
+from dataclasses import replace
+
+import gguf
+import numpy as np
+import pytest
+from gguf import GGMLQuantizationType as Type
+
+from checkpoints.tiny_gguf import METADATA, TENSORS, stored_name
+from reference.test_reference import logits_of
+from support.tiny import VARIANTS, write_llama
+from swarm import Swarm
+from swarm.checkpoints.open import open_checkpoint
+
+VOCABULARY = 200
+TOKENS = np.random.RandomState(0).randint(VOCABULARY, size=70).tolist()
+# Rounding a block to int8 adds noise of about 0.6% of its size, and a layer has five such inputs in a row.
+# One misplaced block adds tens of percent.
+INT8_ERROR = 0.025
+
+FILES = {  # the type of the matrices, the type of the output matrix, heads, head size
+    "f16": (Type.F16, Type.F16, 4, 64),
+    "q4_0": (Type.Q4_0, Type.Q4_0, 4, 64),
+    "q4_1": (Type.Q4_1, Type.Q4_1, 4, 64),
+    "q8_0": (Type.Q8_0, Type.Q8_0, 4, 64),
+    "q6_k output": (Type.Q4_0, Type.Q6_K, 4, 64),
+    "q6_k cut inside super-blocks": (Type.Q6_K, Type.Q6_K, 4, 64),
+    "q4_0 heads straddle blocks": (Type.Q4_0, Type.Q4_0, 4, 80),
+    "q8_0 heads straddle blocks": (Type.Q8_0, Type.Q8_0, 4, 80),
+    "q6_k heads straddle blocks": (Type.Q6_K, Type.Q6_K, 8, 96),
+}
+
+
+def random_matrix(random, shape, kind):
+    if kind != Type.Q6_K:
+        return gguf.quantize(random.standard_normal(shape, np.float32) / np.float32(shape[1] ** 0.5), kind)
+    blocks = random.integers(256, size=(shape[0], shape[1] // 256, 210), dtype=np.uint8)  # gguf can't quantize to it
+    scales = random.uniform(0.5, 1.5, (*blocks.shape[:2], 1)) / (1400 * shape[1] ** 0.5)
+    blocks[..., 208:] = scales.astype(np.float16).view(np.uint8)
+    return blocks.reshape(shape[0], -1)
+
+
+def write_model(path, kind, output_kind, heads, head_size):
+    """Returns the weights as the gguf package reads them."""
+    random, writer, weights = np.random.default_rng(0), gguf.GGUFWriter(path, "llama"), {}
+    metadata = METADATA | {
+        "llama.attention.head_count": heads,
+        "llama.attention.key_length": head_size,
+        "tokenizer.ggml.model": "llama",
+        "tokenizer.ggml.tokens": [f"t{token}" for token in range(VOCABULARY)],
+        "tokenizer.ggml.scores": [0.0] * VOCABULARY,
+        "tokenizer.ggml.token_type": [1] * VOCABULARY,
+    }
+    for key, value in metadata.items():
+        writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
+    shapes = {name: shape for name, (_, shape) in TENSORS.items()} | {
+        **dict.fromkeys(["embedding", "output"], (VOCABULARY, 256)),
+        **dict.fromkeys(["0.key", "0.value"], (2 * head_size, 256)),
+        "0.query": (heads * head_size, 256),
+        "0.attention_output": (256, heads * head_size),
+    }
+    for name, shape in shapes.items():
+        own = Type.F32 if len(shape) == 1 else output_kind if name == "output" else kind
+        data = random.uniform(0.5, 1.5, shape).astype("f4") if len(shape) == 1 else random_matrix(random, shape, own)
+        writer.add_tensor("output.weight" if name == "output" else stored_name(name), data, raw_dtype=own)
+        weights[name] = gguf.dequantize(data, own)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return weights
+
+
+def error_against(weights, path, **options):
+    checkpoint = open_checkpoint(path)
+    tensors = {name: replace(each, encoding="f32", data=weights[name]) for name, each in checkpoint.tensors.items()}
+    expected = logits_of(replace(checkpoint, tensors=tensors), TOKENS)
+    with Swarm(path, **options) as llm:
+        return np.linalg.norm(llm.logits(TOKENS) - expected) / np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+@pytest.mark.parametrize("file", FILES)
+def test_a_gguf_file_runs_as_it_is(tmp_path, trio, record_property, file, workers):
+    weights = write_model(tmp_path / "model.gguf", *FILES[file])
+    quant = "none" if file == "f16" else "auto"
+    record_property(
+        "error", error := error_against(weights, tmp_path / "model.gguf", workers=trio[:workers], quant=quant)
+    )
+    assert error < (1e-4 if file == "f16" else INT8_ERROR)
+
+
+def rounded(weights, kind, run):
+    """Through the gguf package's quantizer, with new blocks for each `run` of columns."""
+    runs = np.pad(weights.reshape(-1, run), [(0, 0), (0, -run % 32)])
+    return np.ascontiguousarray(gguf.dequantize(gguf.quantize(runs, kind), kind)[:, :run]).reshape(weights.shape)
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+@pytest.mark.parametrize(("quant", "kind"), [("q4", Type.Q4_0), ("q8", Type.Q8_0)])
+def test_safetensors_are_quantized_as_the_gguf_package_would(tmp_path, trio, record_property, quant, kind, workers):
+    checkpoint = open_checkpoint(write_llama(tmp_path, **VARIANTS["ragged"]))
+    weights = {name: tensor.data.view(np.float32) for name, tensor in checkpoint.tensors.items()}
+    head_size = checkpoint.model.layers[0].attention.head_size
+    for name, values in weights.items():
+        if name != "embedding" and not name.endswith("_norm"):
+            run = head_size if name.endswith("attention_output") else values.shape[1]
+            weights[name] = rounded(values, Type.Q8_0 if name == "output" else kind, run)
+    record_property("error", error := error_against(weights, tmp_path, workers=trio[:workers], quant=quant))
+    assert error < 2 * INT8_ERROR  # two layers

@@ -1,0 +1,69 @@
+"""The all-reduce over real TLS links, with a thread for each rank."""
+
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from functools import reduce
+from itertools import combinations
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+
+from swarm.errors import WorkerError
+from swarm.wire.address import Address
+from swarm.wire.link import Link
+from swarm.wire.mesh import Mesh
+from swarm.wire.messages import Partial
+from swarm.wire.tls import Tls
+
+
+@pytest.fixture
+def links():
+    """links[a][b] is rank a's end of its link to rank b."""
+    tls, links = Tls(b"a key"), [{}, {}, {}]
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor(1) as caller, ExitStack() as stack:
+        for a, b in combinations(range(3), 2):
+            dialled = caller.submit(Link.dial, Address(*server.getsockname()), tls)
+            accepted = Link(tls.server.wrap_socket(server.accept()[0], server_side=True), f"rank {b}")
+            links[a][b], links[b][a] = (stack.enter_context(closing(each)) for each in (accepted, dialled.result()))
+        yield links
+
+
+def total(parts):
+    return reduce(np.add, parts.astype(np.float32)).astype(parts.dtype)
+
+
+@pytest.mark.parametrize(("dtype", "carried"), [(np.float32, np.float32), (bfloat16, np.uint16)])
+@pytest.mark.parametrize(("one_hop_bytes", "parts_left"), [(1 << 30, 3), (0, 1)], ids=["one hop", "two hops"])
+def test_all_get_the_sum_of_16_mb_parts_in_rank_order(links, monkeypatch, dtype, carried, one_hop_bytes, parts_left):
+    monkeypatch.setattr("swarm.wire.mesh.ONE_HOP_BYTES", one_hop_bytes)
+    shape = 3, (16 << 20) // np.dtype(dtype).itemsize
+    numbers = (np.random.default_rng(0).standard_normal(shape, np.float32) ** 3 * 1e5).astype(dtype)
+
+    def reduce_twice(rank):
+        mesh = Mesh(rank, links[rank])
+        for length in shape[1], 32:
+            parts = np.zeros_like(numbers)[:, :length]
+            parts[rank] = numbers[rank, :length]
+            assert mesh.gather(parts.view(carried)) == parts_left
+            yield total(parts[:parts_left]).tobytes()
+
+    with ThreadPoolExecutor(3) as ranks:
+        results = list(ranks.map(lambda rank: list(reduce_twice(rank)), range(3)))
+    expected = [total(numbers).tobytes(), total(numbers[:, :32]).tobytes()]
+    assert [result == expected for result in results] == [True] * 3
+
+
+@pytest.mark.parametrize("stray", [Partial(2, bytes(16)), Partial(1, bytes(12))])
+def test_a_peer_out_of_step_is_an_error_and_never_a_wrong_sum(links, stray):
+    links[1][0].send(Partial(1, bytes(16)))
+    links[2][0].send(stray)
+    with pytest.raises(WorkerError, match="rank 2 is out of step"):
+        Mesh(0, links[0]).gather(np.zeros((3, 4), np.float32))
+
+
+def test_a_lost_peer_ends_the_wait_for_a_silent_one(links):
+    links[2][0].close()
+    with pytest.raises(WorkerError, match="rank 2 was lost"):
+        Mesh(0, links[0]).gather(np.zeros((3, 4), np.float32))
