@@ -84,5 +84,6 @@ def two_workers(lab: Lab) -> Iterator[Row]:
                 lab.repeats, *(partial(our_rate, each, work) for each in (pair, single)), peer
             )
             modes = {mode: max(rate for key, rate in peer.tried.items() if mode in key) for mode in ("layer", "tensor")}
-            note = f"RPC by layer {modes['layer']:.1f}, by tensor {modes['tensor']:.1f}; {ours / together:.0%} of one two-thread worker"
+            note = f"{ours / together:.0%} of one two-thread worker; RPC by layer {modes['layer']:.1f}"
+            note += f", by tensor {modes['tensor']:.1f}"
             yield Row(f"1.7B on two one-core workers, {title}", _UNIT, ours, theirs, note)

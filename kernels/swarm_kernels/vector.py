@@ -74,10 +74,8 @@ class Value:
     def to(self, kind: ir.Type, *, signed: bool = True) -> Value:
         """Converts integers to floats or to integers of another width."""
         b = builder.get()
-        if kind == F32:
-            convert = b.sitofp
-        else:
-            convert = b.trunc if kind.width < self.kind.width else b.sext if signed else b.zext
+        widen = b.sext if signed else b.zext
+        convert = b.sitofp if kind == F32 else b.trunc if kind.width < self.kind.width else widen
         return Value(convert(self.ir, _shaped(kind, self.lanes)))
 
     def view(self, kind: ir.Type) -> Value:

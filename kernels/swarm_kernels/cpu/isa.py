@@ -32,6 +32,7 @@ class Portable:
         return floats.narrow(x, kind, native_half=self.native_half)
 
     def pin(self, sums: Value) -> Value:
+        """Keeps a long sum in the order written, where that saves spills."""
         return sums
 
     def word(self, activations: Pointer, index: int) -> Value:
@@ -47,7 +48,7 @@ class Portable:
 
     def dot(self, sums: Value | None, codes: Value, word: Value, format: IntegerFormat) -> Value:
         products = codes.to(I16) * word.to(I16)
-        return products if sums is None else sums + products
+        return self.pin(products if sums is None else sums + products)
 
     def widen(self, sums: Value) -> Value:
         """One 32-bit total for each row."""
@@ -111,6 +112,11 @@ class Avx512Vnni(AvxVnni):
 class Neon(Portable):
     name, needs = "neon", frozenset({"neon"})
     registers, native_half = 32, True
+
+    def pin(self, sums: Value) -> Value:
+        if sums.lanes < 16:
+            return pinned(sums, "w")
+        return pinned(sums[:8], "w").shuffle(range(16), pinned(sums[8:], "w"))  # these fill two registers
 
     def word(self, activations: Pointer, index: int) -> Value:
         """One load serves four words, because Arm's instructions can take a lane as an operand."""

@@ -25,7 +25,6 @@ from swarm_kernels.vector import (
     constant,
     local,
     loop,
-    maximum,
     minimum,
     pointer,
     repeat,

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from swarm_kernels.cpu import activations
 from swarm_kernels.cpu.isa import Isa
-from swarm_kernels.formats.layout import BLOCK_COLUMNS, PANEL_ROWS, Codes, IntegerFormat, Scales
+from swarm_kernels.formats.layout import BLOCK_COLUMNS, Codes, IntegerFormat, Scales
 from swarm_kernels.vector import F32, Pointer, Value, Variable, constant, fma
 
 
