@@ -32,12 +32,12 @@ def arm():
 
 
 @pytest.mark.parametrize(
-    ("isa", "cpu", "features"), [("dotprod", "cortex-a76", "+neon,+dotprod"), ("neon", "cortex-a72", "+neon")]
+    ("name", "cpu", "features"), [("dotprod", "cortex-a76", "+neon,+dotprod"), ("neon", "cortex-a72", "+neon")]
 )
-def test_kernels_give_the_right_answers(arm, isa, cpu, features):
+def test_kernels_give_the_right_answers(arm, name, cpu, features):
     paths = os.pathsep.join(map(str, (arm / "site", PROJECT / "kernels")))
     environment = os.environ | {"PYTHONPATH": paths, "NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
     emulator = "qemu-aarch64-static", "-cpu", cpu, "-L", "/usr/aarch64-linux-gnu", arm / "python/bin/python3.12"
     ignored = (f"--ignore=tests/kernels/test_{name}.py" for name in ("arm", "compiler", "instructions", "pool"))
-    tests = "-m", "pytest", "tests/kernels", *ignored, "-k", isa, "-p", "no:cacheprovider"
+    tests = "-m", "pytest", "tests/kernels", *ignored, "-k", name, "-p", "no:cacheprovider"
     subprocess.run([*emulator, *tests], cwd=PROJECT, env=environment, check=True)
