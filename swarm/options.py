@@ -13,6 +13,7 @@ from swarm.worker import machine
 from swarm.worker.settings import WorkerSettings
 
 Quant = Literal["auto", "q4", "q8", "none"]
+Split = Literal["auto", "tensor", "pipeline"]
 MAX_LOCAL_WORKERS = 64
 
 
@@ -27,6 +28,7 @@ class Options:
     local: int | None = None
     threads: int | None = None
     memory: int | str | None = None
+    split: Split = "auto"
     quant: Quant = "auto"
     context: int | None = None
     profile: bool = False
@@ -34,8 +36,9 @@ class Options:
     def __post_init__(self) -> None:
         for name in "local", "threads", "context":
             check_count(name, getattr(self, name))
-        if self.quant not in get_args(Quant):
-            raise InputError(f"quant cannot be {self.quant!r}: choose from {', '.join(get_args(Quant))}")
+        for name, choices in ("split", get_args(Split)), ("quant", get_args(Quant)):
+            if (value := getattr(self, name)) not in choices:
+                raise InputError(f"{name} cannot be {value!r}: choose from {', '.join(choices)}")
         listed = isinstance(self.workers, Sequence) and all(isinstance(name, str) for name in self.workers)
         if self.workers is not None and not listed:
             raise InputError(f"workers cannot be {self.workers!r}: give a list of strings such as HOST:PORT")

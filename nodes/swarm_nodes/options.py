@@ -21,6 +21,10 @@ class ModelOptions:
     memory: Annotated[
         str | None, Option(metavar="SIZE", help="Memory for each worker on this machine, such as 2GiB.")
     ] = None
+    split: Annotated[
+        Literal["auto", "tensor", "pipeline"],
+        Option(help="How to cut the model. auto may leave devices out; the other two use every device."),
+    ] = "auto"
     quant: Annotated[
         Literal["auto", "q4", "q8", "none"],
         Option(help="For unquantized models. auto is q8 under 1B parameters, else q4."),
