@@ -2,18 +2,21 @@
 
 import socket
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable
 from concurrent.futures import Future, as_completed
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from swarm.errors import InputError
 from swarm.launch.local import START_SECONDS, LocalWorker
+from swarm.options import Options
 from swarm.plan.plan import Device
 from swarm.wire.address import Address
+from swarm.wire.key import load_key
 from swarm.wire.link import HANDSHAKE_SECONDS, Link
 from swarm.wire.messages import Hello, Welcome
 from swarm.wire.tls import Tls
+from swarm.worker.settings import chosen_isa
 
 _Call = Future[tuple[Link, Welcome]]
 
@@ -21,10 +24,24 @@ _Call = Future[tuple[Link, Welcome]]
 class Crew:
     """Calls all the workers at once. Nothing can cut a dial short, so each has a thread that no exit waits for."""
 
-    def __init__(self, workers: Sequence[Address | LocalWorker], tls: Tls, cleanup: ExitStack) -> None:
-        self._calls = [_Call() for _ in workers]
-        for call, worker in zip(self._calls, workers, strict=True):
-            cleanup.callback(call.add_done_callback, _close)
+    def __init__(
+        self, options: Options, note: Callable[[str], None], cleanup: ExitStack, *, busy_too: bool = False
+    ) -> None:
+        """Starts this machine's workers. `busy_too` is for roots that only look, and load nothing."""
+        chosen_isa()  # a bad SWARM_ISA is reported here, not by a worker as it dies
+        self._key, self._note, self._cleanup, self._busy_too = load_key(), note, cleanup, busy_too
+        self._workers = [
+            member if isinstance(member, Address) else cleanup.enter_context(closing(LocalWorker(member, self._key)))
+            for member in options.members()
+        ]
+        self._calls: list[_Call] = []
+
+    def call(self) -> None:
+        """Comes after any download, so that what the workers say of their memory is fresh."""
+        tls = Tls(self._key)
+        for worker in self._workers:
+            self._calls.append(call := _Call())
+            self._cleanup.callback(call.add_done_callback, _close)
             threading.Thread(target=_make_call, args=(call, worker, tls), daemon=True).start()
 
     def wait(self) -> tuple[list[Link], list[Device]]:

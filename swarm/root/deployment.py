@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from swarm.checkpoints.open import open_checkpoint
-from swarm.launch.local import LocalWorker
 from swarm.options import Options
 from swarm.plan.planner import make_plan
 from swarm.plan.units import weight_bytes
@@ -17,10 +16,6 @@ from swarm.root.observer import Observer
 from swarm.root.packing import Packer
 from swarm.root.pipeline import Pipeline
 from swarm.text.load import load_text
-from swarm.wire.address import Address
-from swarm.wire.key import load_key
-from swarm.wire.tls import Tls
-from swarm.worker.settings import chosen_isa
 
 
 @dataclass(frozen=True)
@@ -35,15 +30,10 @@ class DeviceUsage:
 
 class Deployment:
     def __init__(self, model: str | os.PathLike[str], options: Options, observer: Observer, cleanup: ExitStack) -> None:
-        chosen_isa()  # a bad SWARM_ISA is reported here, not by a worker as it dies
-        key, workers = load_key(), list[Address | LocalWorker]()
-        for member in options.members():  # first, so that they start up while the model is read
-            workers.append(worker := member if isinstance(member, Address) else LocalWorker(member, key))
-            if isinstance(worker, LocalWorker):
-                cleanup.callback(worker.close)
+        crew = Crew(options, observer.note, cleanup)  # first, so that workers start up while the model is read
         checkpoint = open_checkpoint(model, observer.note)
         self.model, self._packer = checkpoint.model, Packer(checkpoint, options.quant)
-        crew = Crew(workers, Tls(key), cleanup)
+        crew.call()
         self.text = load_text(checkpoint.text_source)
         links, devices = crew.wait()
         self.plan = make_plan(self.model, self._packer.formats, devices, options.context, options.quant == "none")

@@ -47,6 +47,11 @@ class Worker:
         self._job: _Job | None = None
         self._connections = threading.Semaphore(_MAX_CONNECTIONS)
 
+    @property
+    def busy_with(self) -> str:
+        """The root that it works for, if any."""
+        return job.root.name if (job := self._job) and not job.root.hung_up else ""
+
     def serve(self, listener: socket.socket) -> NoReturn:
         listener.settimeout(None)
         while True:
