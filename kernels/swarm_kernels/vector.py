@@ -106,6 +106,14 @@ def constant(number: float | Sequence[float], kind: ir.Type = I64, lanes: int = 
     return constant([number] * lanes, kind) if lanes else Value(ir.Constant(kind, number))
 
 
+def joined(parts: Sequence[Value]) -> Value:
+    """One vector from 1, 2, 4 or more of the same length."""
+    if len(parts) == 1:
+        return parts[0]
+    low, high = joined(parts[: len(parts) // 2]), joined(parts[len(parts) // 2 :])
+    return low.shuffle(range(2 * low.lanes), high)
+
+
 def _alike(*operands: Value | float) -> list[Value]:
     values = [each for each in operands if isinstance(each, Value)]
     kind, lanes = values[0].kind if values else I64, max((each.lanes for each in values), default=0)

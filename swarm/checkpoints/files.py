@@ -49,9 +49,9 @@ class MappedFile:
             )
         *outer, columns = stored.shape or [1]
         rows = math.prod(outer)
-        if not rows or not columns or columns % encoding.block_weights:
+        if not rows or not columns or columns % encoding.stored_columns:
             raise damaged(self.path, f"{name} has the impossible shape {quoted(stored.shape)}")
-        size = rows * (columns // encoding.block_weights) * encoding.block_bytes
+        size = rows * (columns // encoding.stored_columns) * encoding.stored_bytes
         self.need(stored.offset + size)
         data = np.frombuffer(self.content, np.uint8, size, stored.offset).reshape(rows, -1)
         return Tensor(stored.encoding, columns, data, f"{self.identity}:{stored.name}")

@@ -1,5 +1,6 @@
 """Turns a checkpoint's tensors into units, a few rows or columns at a time. No process ever holds the model whole."""
 
+import math
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -10,10 +11,10 @@ from numpy.typing import NDArray
 from swarm.checkpoints.checkpoint import Checkpoint, Tensor
 from swarm.home import cache_folder
 from swarm.options import Quant
-from swarm.plan.units import Cut, Unit, padded
+from swarm.plan.units import Cut, Unit, padded, unit_width
 from swarm_kernels.formats import FORMATS
 from swarm_kernels.formats.floating import Floating
-from swarm_kernels.formats.layout import LAYOUT_VERSION, Bytes
+from swarm_kernels.formats.layout import BLOCK_COLUMNS, LAYOUT_VERSION, Bytes
 
 if TYPE_CHECKING:
     from swarm_kernels.cpu.quantize import Quantizer
@@ -54,11 +55,19 @@ class Packer:
         if quant != "none":
             return "q4_0" if quant == "q4" and name != "output" else "q8_0"
         stored = FORMATS[self._checkpoint.tensors[name].encoding]
-        if name.endswith(".attention_output") and not isinstance(stored, Floating):
-            head_size = self._checkpoint.model.layers[int(name.partition(".")[0])].attention.head_size
-            if head_size % stored.block_columns:
-                return "q8_0"  # its blocks straddle heads, so they are made again, with next to no loss
-        return stored.name
+        if isinstance(stored, Floating):
+            return stored.name
+        columns = math.gcd(self._cut_columns(name), stored.block_columns)
+        if columns < BLOCK_COLUMNS:
+            return "q8_0"  # its groups straddle heads, so they are made again, with next to no loss
+        return stored.name if columns == stored.block_columns else f"{stored.name}/{columns}"
+
+    def _cut_columns(self, name: str) -> int:
+        """How many of a matrix's columns a unit has."""
+        columns = self._checkpoint.tensors[name].columns
+        if name.endswith(".attention_output"):
+            return self._checkpoint.model.layers[int(name.partition(".")[0])].attention.head_size
+        return unit_width(columns) if name.endswith("down") else columns
 
     def _pack(self, cut: Cut) -> Bytes:
         tensor, target = self._checkpoint.tensors[cut.tensor], FORMATS[self.formats[cut.tensor]]
@@ -66,7 +75,7 @@ class Packer:
         first, skipped = divmod(cut.columns.start, source.stored_columns)  # `skipped` columns of a block that was cut
         end = -(-cut.columns.stop // source.stored_columns)
         stored = rows.reshape(len(rows), -1, source.stored_bytes)[:, first:end]
-        if not isinstance(source, Floating) and len(cut.columns) % source.block_columns:
+        if not isinstance(source, Floating) and len(cut.columns) % BLOCK_COLUMNS:
             values = source.decode(stored.reshape(-1, source.stored_bytes)).reshape(len(rows), -1, 1)
             source, stored, skipped = FORMATS["f32"], values.view(np.uint8)[:, skipped:][:, : len(cut.columns)], 0
         stored = self._pad(stored, cut, source.stored_columns)

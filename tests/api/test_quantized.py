@@ -1,6 +1,7 @@
 """Quantized models against a NumPy forward pass over weights that the gguf package dequantized."""
 
 from dataclasses import replace
+from itertools import cycle
 
 import gguf
 import numpy as np
@@ -9,6 +10,7 @@ from gguf import GGMLQuantizationType as Type
 
 from checkpoints.tiny_gguf import METADATA, TENSORS, stored_name
 from reference.test_reference import logits_of
+from support.blocks import dequantized, gguf_type, random_blocks, set_scales
 from support.tiny import VARIANTS, write_llama
 from swarm import Swarm
 from swarm.checkpoints.open import open_checkpoint
@@ -19,29 +21,35 @@ TOKENS = np.random.RandomState(0).randint(VOCABULARY, size=70).tolist()
 # One misplaced block adds tens of percent.
 INT8_ERROR = 0.025
 
-FILES = {  # the type of the matrices, the type of the output matrix, heads, head size
-    "f16": (Type.F16, Type.F16, 4, 64),
-    "q4_0": (Type.Q4_0, Type.Q4_0, 4, 64),
-    "q4_1": (Type.Q4_1, Type.Q4_1, 4, 64),
-    "q8_0": (Type.Q8_0, Type.Q8_0, 4, 64),
-    "q6_k output": (Type.Q4_0, Type.Q6_K, 4, 64),
-    "q6_k cut inside super-blocks": (Type.Q6_K, Type.Q6_K, 4, 64),
-    "q4_0 heads straddle blocks": (Type.Q4_0, Type.Q4_0, 4, 80),
-    "q8_0 heads straddle blocks": (Type.Q8_0, Type.Q8_0, 4, 80),
-    "q6_k heads straddle blocks": (Type.Q6_K, Type.Q6_K, 8, 96),
+ROLES = "0.query", "0.key", "0.value", "0.attention_output", "0.gate", "0.up", "0.down", "output", "embedding"
+FILES = {  # the types of ROLES, in turn; heads; head size
+    "f16": ("f16", 4, 64),
+    "q4_0": ("q4_0", 4, 64),
+    "small blocks": ("q4_1 q5_0 q5_1 mxfp4 iq4_nl q8_0", 4, 64),
+    "super-blocks, heads of 64": ("q2_k q3_k q5_k q4_k q4_k iq4_xs q6_k", 4, 64),
+    "super-blocks, heads of 96": ("q4_k q4_k q5_k q3_k q2_k q2_k q4_k", 8, 96),
+    "super-blocks, heads of 128": ("q4_k q4_k q4_k iq4_xs q3_k q3_k q6_k", 4, 128),
+    "heads straddle blocks": ("q4_0", 4, 80),
+    "heads straddle bytes' blocks": ("q8_0", 4, 80),
+    "heads straddle groups of super-blocks": ("q4_k", 16, 48),
 }
 
 
-def random_matrix(random, shape, kind):
-    if kind != Type.Q6_K:
-        return gguf.quantize(random.standard_normal(shape, np.float32) / np.float32(shape[1] ** 0.5), kind)
-    blocks = random.integers(256, size=(shape[0], shape[1] // 256, 210), dtype=np.uint8)  # gguf can't quantize to it
-    scales = random.uniform(0.5, 1.5, (*blocks.shape[:2], 1)) / (1400 * shape[1] ** 0.5)
-    blocks[..., 208:] = scales.astype(np.float16).view(np.uint8)
+def random_matrix(random, shape, name):
+    if name == "f16":
+        return (random.standard_normal(shape) / shape[1] ** 0.5).astype(np.float16)
+    blocks = random_blocks(random, name, *shape)
+    signs = random.choice([-1.0, 1.0], blocks.shape[:2])  # so that no row has a mean
+
+    def scale(size):
+        set_scales(name, blocks, lambda shape: (size * random.uniform(0.5, 1.5, shape).T * signs.T).T)
+
+    scale(1.0)
+    scale(1 / (dequantized(name, blocks).std() * shape[1] ** 0.5))
     return blocks.reshape(shape[0], -1)
 
 
-def write_model(path, kind, output_kind, heads, head_size):
+def write_model(path, types, heads, head_size):
     """Returns the weights as the gguf package reads them."""
     random, writer, weights = np.random.default_rng(0), gguf.GGUFWriter(path, "llama"), {}
     metadata = METADATA | {
@@ -60,11 +68,12 @@ def write_model(path, kind, output_kind, heads, head_size):
         "0.query": (heads * head_size, 256),
         "0.attention_output": (256, heads * head_size),
     }
+    chosen = dict(zip(ROLES, cycle(types.split())))
     for name, shape in shapes.items():
-        own = Type.F32 if len(shape) == 1 else output_kind if name == "output" else kind
+        own = chosen.get(name, "f32")
         data = random.uniform(0.5, 1.5, shape).astype("f4") if len(shape) == 1 else random_matrix(random, shape, own)
-        writer.add_tensor("output.weight" if name == "output" else stored_name(name), data, raw_dtype=own)
-        weights[name] = gguf.dequantize(data, own)
+        writer.add_tensor("output.weight" if name == "output" else stored_name(name), data, raw_dtype=gguf_type(own))
+        weights[name] = gguf.dequantize(data, gguf_type(own))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

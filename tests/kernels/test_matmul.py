@@ -3,25 +3,30 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from support.blocks import HALVES, dequantized, random_blocks, set_scales
 from swarm_kernels.backend import MatrixShape
 from swarm_kernels.cpu.quantize import Quantizer
-from swarm_kernels.formats import FORMATS
+from swarm_kernels.formats import FILE_FORMATS, FORMATS
 
 FLOATS = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
-SCALE_BYTES = {"q4_0": slice(0, 2), "q4_1": slice(0, 4), "q8_0": slice(0, 2), "q6_k": slice(208, 210)}
+NARROWED = [name for name in FORMATS if name.partition("/")[0] in HALVES and "/" in name]
+EACH_KIND = {*FLOATS, "q8_0", "q4_0", "q4_k", "q6_k/64", "iq4_xs"}
+
+
+def cases(*names):
+    """A format takes seconds to compile. The rest of them are in the default run too, as whole models."""
+    return [pytest.param(name, marks=() if name in EACH_KIND else pytest.mark.slow) for name in names]
 
 
 def random_weights(name, rows, columns, fill=None):
     """A matrix as a file stores it, and its values according to NumPy or the gguf package."""
-    rng, format = np.random.default_rng(0), FORMATS[name]
-    shape = rows, columns // format.stored_columns, format.stored_bytes
+    rng, name = np.random.default_rng(0), name.partition("/")[0]
     if name in FLOATS:
         values = rng.normal(size=(rows, columns)).astype(FLOATS[name])
-        return values.view(np.uint8).reshape(shape), values.astype(np.float64)
-    stored = rng.integers(0, 256, shape, np.uint8) if fill is None else np.full(shape, fill, np.uint8)
-    scales = stored[..., SCALE_BYTES[name]].view(np.float16)
-    scales[:] = rng.normal(size=scales.shape) * 10.0 ** rng.integers(-6, 1, scales.shape)  # subnormal ones too
-    return stored, gguf.dequantize(stored.reshape(rows, -1), gguf.GGMLQuantizationType[name.upper()]).astype(np.float64)
+        return values.view(np.uint8).reshape(rows, columns, -1), values.astype(np.float64)
+    stored = random_blocks(rng, name, rows, columns, fill)
+    set_scales(name, stored, lambda shape: rng.normal(size=shape) * 10.0 ** rng.integers(-6, 1, shape))  # subnormal too
+    return stored, dequantized(name, stored).astype(np.float64)
 
 
 def exactly_quantizable(rows, columns):
@@ -47,7 +52,7 @@ def assert_product(result, x, weights):
     assert np.all(np.abs(result - x @ weights.T) <= 2e-6 * (np.abs(x) @ np.abs(weights.T)))
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", cases(*FILE_FORMATS, *NARROWED))
 def test_products_match_numpy_and_do_not_depend_on_the_row_count(multiply, name):
     stored, weights = random_weights(name, 80, 2304)
     x = exactly_quantizable(59, 2304)
@@ -57,7 +62,7 @@ def test_products_match_numpy_and_do_not_depend_on_the_row_count(multiply, name)
         np.testing.assert_array_equal(multiply(name, stored, x[-rows:]), together[-rows:])
 
 
-@pytest.mark.parametrize("name", SCALE_BYTES)
+@pytest.mark.parametrize("name", cases(*HALVES, *NARROWED))
 @pytest.mark.parametrize("fill", [0x00, 0x7F, 0x80, 0xFF])
 def test_extreme_codes_do_not_overflow(multiply, name, fill):
     stored, weights = random_weights(name, 16, 256, fill)
@@ -92,7 +97,7 @@ def test_a_matrix_without_columns_gives_zeros(backend, compute, name, rows):
     np.testing.assert_array_equal(result, np.zeros((rows, 32)))
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", FILE_FORMATS)
 def test_decoding_equals_the_reference(name):
     stored, weights = random_weights(name, 4, 512)
     np.testing.assert_array_equal(FORMATS[name].decode(stored.reshape(-1, stored.shape[2])).reshape(4, 512), weights)
@@ -108,3 +113,9 @@ def test_quantizing_loses_no_more_than_the_gguf_package(swarm_home, source, targ
     errors = [gguf.dequantize(each, kind) - weights for each in (ours, gguf.quantize(weights.astype(np.float32), kind))]
     assert np.linalg.norm(errors[0]) <= 1.005 * np.linalg.norm(errors[1])
     assert not errors[0][3].any()
+
+
+@pytest.mark.parametrize("name", HALVES)
+def test_packing_takes_no_more_bytes_than_the_file(name):
+    stored, _ = random_weights(name, 16, 512)
+    assert FORMATS[name].pack(stored).nbytes == stored.nbytes

@@ -4,13 +4,14 @@ A vector of weights has four columns for each of `lanes` rows. It meets a word, 
 """
 
 import os
+from collections.abc import Sequence
 from functools import cache, reduce
 
 from llvmlite import binding, ir
 
 from swarm_kernels import floats
 from swarm_kernels.formats.layout import IntegerFormat
-from swarm_kernels.vector import I8, I16, I32, LANES, Pointer, Value, call, constant, generic, pinned
+from swarm_kernels.vector import I8, I16, I32, LANES, Pointer, Value, call, constant, generic, joined, pinned, select
 
 
 class Portable:
@@ -19,6 +20,7 @@ class Portable:
     name, needs = "portable", frozenset[str]()
     lanes, registers = 4, 16
     native_half = False
+    byte_shuffle = ""  # the instruction that picks bytes from a table of 16
     tile_rows = 2  # activation rows in a tile that unpacks weights as it goes
     staged_rows = 2  # the same, for weights unpacked beforehand
 
@@ -30,6 +32,19 @@ class Portable:
 
     def narrow(self, x: Value, kind: ir.Type) -> Value:
         return floats.narrow(x, kind, native_half=self.native_half)
+
+    def look_up(self, table: Sequence[int], codes: Value) -> Value:
+        """Each byte's entry in a table of 16. Without an instruction for it, each bit rules out half of them."""
+        if not self.byte_shuffle:
+            choices = [constant(entry, I8) for entry in table]
+            for bit in 1, 2, 4, 8:
+                clear = (codes & bit).equals(0)
+                choices = [select(clear, *pair) for pair in zip(choices[::2], choices[1::2], strict=True)]
+            return choices[0]
+        size = 4 * self.lanes
+        entries = constant([*table] * (size // 16), I8)
+        starts = range(0, codes.lanes, size)
+        return joined([call(self.byte_shuffle, I8, size, entries, codes[at : at + size]) for at in starts])
 
     def pin(self, sums: Value) -> Value:
         """Keeps a long sum in the order written, where that saves spills."""
@@ -57,7 +72,7 @@ class Portable:
 
 class Avx2(Portable):
     name, needs = "avx2", frozenset({"avx2", "fma", "f16c"})
-    lanes, native_half = 8, True
+    lanes, native_half, byte_shuffle = 8, True, "llvm.x86.avx2.pshuf.b"
     tile_rows, staged_rows = 4, 3
 
     def pin(self, sums: Value) -> Value:
@@ -96,7 +111,7 @@ class FourWayDot(Portable):
 
 class AvxVnni(FourWayDot):
     name, needs = "avx-vnni", Avx2.needs | {"avxvnni"}
-    instruction, lanes = "llvm.x86.avx512.vpdpbusd.256", 8
+    instruction, lanes, byte_shuffle = "llvm.x86.avx512.vpdpbusd.256", 8, Avx2.byte_shuffle
     tile_rows, staged_rows = 4, 5
 
     def bias(self, format: IntegerFormat) -> int:
@@ -106,12 +121,13 @@ class AvxVnni(FourWayDot):
 class Avx512Vnni(AvxVnni):
     name, needs = "avx512-vnni", Avx2.needs | {"avx512vnni", "avx512bw"}
     instruction, lanes, registers = "llvm.x86.avx512.vpdpbusd.512", 16, 32
+    byte_shuffle = "llvm.x86.avx512.pshuf.b.512"
     tile_rows, staged_rows = 8, 12
 
 
 class Neon(Portable):
     name, needs = "neon", frozenset({"neon"})
-    registers, native_half = 32, True
+    registers, native_half, byte_shuffle = 32, True, "llvm.aarch64.neon.tbl1.v16i8"
 
     def pin(self, sums: Value) -> Value:
         if sums.lanes < 16:

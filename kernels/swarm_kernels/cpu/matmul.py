@@ -68,13 +68,14 @@ def integer_matmul(
     format: IntegerFormat,
     isa: Isa,
 ) -> None:
-    bundle = _Bundle(task, out, panels, blocks, isa)
-    x_block_bytes = activations.block_bytes(format.group_columns) * format.block_columns // BLOCK_COLUMNS
+    blocks *= format.block_steps  # from here on, a block is 32 columns
+    bundle, block_bytes = _Bundle(task, out, panels, blocks, isa), format.block_bytes // format.block_steps
+    x_block_bytes = activations.block_bytes(format.group_columns)
 
     def unpack(stream: Value, block: Value) -> Iterator[Codes | Scales]:
-        packed = matrix + (bundle.panel(stream) * blocks + block) * format.block_bytes
-        packed.prefetch(format.block_bytes, _PREFETCH_BYTES)
-        return format.unpack(packed, isa.read)
+        step = bundle.panel(stream) * blocks + block
+        (matrix + step * block_bytes).prefetch(block_bytes, _PREFETCH_BYTES)
+        return format.unpack(matrix, step, isa)
 
     def adder(weights: Unpack) -> AddBlock:
         return lambda sums, rows, stream, block: sums.add_block(
@@ -83,10 +84,10 @@ def integer_matmul(
 
     staged = (bundle.rows >= _MANY_ROWS) & (format.largest_code < 128)  # whole bytes need no unpacking
     with when(staged.equals(0)):
-        for first, end in bundle.strides(max(1, _SHORT_STRIDE_BYTES // format.block_bytes) * bundle.rows * bundle.rows):
+        for first, end in bundle.strides(max(1, _SHORT_STRIDE_BYTES // block_bytes) * bundle.rows * bundle.rows):
             bundle.sweep(first, end, heights(isa.tile_rows), adder(unpack))
     with when(staged):
-        for first, end in bundle.strides(_LONG_STRIDE_COLUMNS // format.block_columns):
+        for first, end in bundle.strides(_LONG_STRIDE_COLUMNS // BLOCK_COLUMNS):
             bundle.sweep(first, end, heights(isa.staged_rows), adder(_stage(bundle, first, end, unpack)))
 
 

@@ -54,20 +54,20 @@ class Sums:
                     total.value = fma(each[0], vector, total.value)
 
     def add_block(self, blocks: Sequence[Pointer], weights: Iterable[Codes | Scales], format: IntegerFormat) -> None:
-        """Adds quantized activations, one run of blocks for each row, times one block of a panel."""
-        isa, size = self.isa, activations.block_bytes(format.group_columns)
+        """Adds quantized activations, one block for each row, times one step of a panel."""
+        isa = self.isa
         totals = [[_GroupSum(isa, format) for _ in self.starts] for _ in blocks]
         for item in weights:
             if isinstance(item, Codes):
-                block, word = divmod(item.word, BLOCK_COLUMNS // 4)
+                word = item.word
                 codes = [item.codes[4 * start : 4 * (start + isa.lanes)] for start in self.starts]
                 for source, row in zip(blocks, totals, strict=True):
-                    four = isa.word(source + block * size, word)
+                    four = isa.word(source, word)
                     for total, part in zip(row, codes, strict=True):
                         total.add(part, four)
             else:
                 for source, sums, row in zip(blocks, self.rows, totals, strict=True):
-                    tail = (source + block * size + BLOCK_COLUMNS).view(F32)
+                    tail = (source + BLOCK_COLUMNS).view(F32)
                     self._add_group(sums, row, tail[0], tail[1 + 4 * word // format.group_columns], item, format)
 
     def _add_group(
