@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 
 PAGE_TOKENS = 32
 ALIGNMENT = 32  # heads and matrices are padded with zeros to a multiple of this
+LARGEST_HEAD = MOST_EXPERTS = 1024  # kernels keep these on the stack
+ACTIVATIONS = "silu", "gelu"  # GELU by its tanh formula
+_USUAL_SEQUENCE_TOKENS = 8192
 
 Rows = TypeVar("Rows")  # a back end's handle on (rows of the step, width) activations
 Weights = TypeVar("Weights")  # and on a matrix
@@ -38,6 +41,16 @@ class Heads:
     skipped: int  # query heads of the first KV head that lie on other devices
     size: int
     scale: float
+    window: int = 0  # 0, or the capacity's
+
+
+@dataclass(frozen=True)
+class Routing:
+    """A row goes to the experts that score highest, and weighs them by the softmax of the scores."""
+
+    experts: int
+    chosen: int
+    normalized: bool = True  # the softmax is over the chosen experts alone
 
 
 @dataclass(frozen=True)
@@ -49,6 +62,22 @@ class Capacity:
     pages: int
     context: int
     exact: bool  # float32 KV cache and partial sums, instead of 16 bits
+    window: int = 0  # of the model. Layers with a window have a KV cache of their own
+
+    @property
+    def window_pages(self) -> int:
+        """A step's rows, and a window for each sequence of a usual length that `pages` can hold."""
+        sequences = -(-self.pages // pages_for(min(self.context, _USUAL_SEQUENCE_TOKENS)))
+        return min(self.pages, pages_for(self.rows) + sequences * (pages_for(self.window) + 1)) if self.window else 0
+
+
+def pages_for(tokens: int) -> int:
+    return -(-tokens // PAGE_TOKENS)
+
+
+def seen_pages(start: int, end: int, window: int) -> range:
+    """Which of its sequence's pages the positions from `start` to `end` attend to."""
+    return range(max(0, start + 1 - window) // PAGE_TOKENS if window else 0, pages_for(end))
 
 
 @dataclass(frozen=True)
@@ -58,6 +87,11 @@ class Run:
     start: int
     count: int
     pages: tuple[int, ...]  # the sequence's KV pages, up to its last position in this run
+    window_pages: tuple[int, ...] = ()  # its `seen_pages` in the cache of the layers with a window
+
+    @property
+    def end(self) -> int:
+        return self.start + self.count
 
 
 @dataclass(frozen=True)
@@ -75,25 +109,46 @@ class Program(Protocol):
 
 
 class Recorder(Protocol[Rows, Operand]):
-    """Nothing is computed while recording. Results live until the next `add_all_reduced`; its `x` lives for good."""
+    """Nothing is computed while recording. An operation may overwrite its first operand.
+
+    Results live until the next `add`, whose `x` lives for good.
+    """
 
     def inputs(self) -> Rows: ...
 
     def keep_output_rows(self, x: Rows) -> Rows: ...
 
-    def rms_norm(self, x: Rows, gain: NDArray[np.float32], epsilon: float) -> Rows: ...
+    def rms_norm(self, x: Rows, gain: NDArray[np.float32], epsilon: float, size: int | None = None) -> Rows:
+        """Of each row or, given their `size` without padding, of each of its heads."""
 
-    def linear(self, x: Rows, *matrices: Operand) -> list[Rows]: ...
+    def linear(self, x: Rows, *matrices: Operand) -> list[Rows]:
+        """For rows that were dispatched, a matrix is all the experts' one below the other, and a row meets its own."""
 
-    def rotate(self, x: Rows, frequencies: tuple[float, ...]) -> Rows:
-        """RoPE on heads of 2 * len(frequencies), whose first half pairs with their second."""
+    def add_bias(self, x: Rows, bias: NDArray[np.float32]) -> Rows: ...
+
+    def scale(self, x: Rows, factor: float) -> Rows: ...
+
+    def rotate(self, x: Rows, frequencies: tuple[float, ...], gain: float = 1.0) -> Rows:
+        """RoPE on heads of 2 * len(frequencies), whose first half pairs with their second.
+
+        `gain` multiplies the pairs that turn. Those whose frequency is 0 stay as they are.
+        """
 
     def attend(self, query: Rows, key: Rows, value: Rows, heads: Heads) -> Rows:
         """Stores the keys and values in this layer's pages, then attends causally to each row's own sequence."""
 
-    def swiglu(self, gate: Rows, up: Rows) -> Rows: ...
+    def gated(self, gate: Rows, up: Rows, activation: str) -> Rows:
+        """activation(gate) * up"""
 
-    def add_all_reduced(self, x: Rows, partial: Rows) -> Rows: ...
+    def dispatch(self, x: Rows, scores: Rows, routing: Routing) -> Rows:
+        """A copy of each row for each expert that it chooses."""
+
+    def combine(self, copies: Rows) -> Rows:
+        """For each row that was dispatched, the weighted sum of what became of its copies."""
+
+    def all_reduce(self, partial: Rows) -> Rows: ...
+
+    def add(self, x: Rows, y: Rows) -> Rows: ...
 
     def finish(self, result: Rows) -> Program: ...
 

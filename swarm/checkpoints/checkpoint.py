@@ -31,10 +31,15 @@ class Checkpoint:
 
     embedding, output_norm, output (the embedding again, if tied), and for each layer N:
     N.attention_norm, N.query, N.key, N.value, N.attention_output, N.feed_forward_norm, N.gate, N.up, N.down
+
+    Where the layer has them, there are also N.query_bias and the like, N.query_norm, N.key_norm,
+    N.attention_result_norm and N.feed_forward_result_norm. With experts there is N.router, and for each expert E:
+    N.E.gate, N.E.up and N.E.down.
     """
 
     name: str
     model: Model
     tensors: Mapping[str, Tensor]
-    adjacent_rope_pairs: bool  # a head's rotated pairs are rows (2i, 2i + 1), as in GGUF, not (i, i + head_size / 2)
+    adjacent_rope_pairs: bool  # a head's rotated pairs are rows (2i, 2i + 1), as in GGUF, not (i, i + pairs)
     text_source: Path | Mapping[str, Any]  # the folder with the tokenizer's files, or a GGUF file's metadata
+    gain_offset: float = 0.0  # a norm's gain is this plus the stored number

@@ -12,7 +12,7 @@ from swarm.checkpoints.files import damaged, map_file
 from swarm.checkpoints.gguf_header import read_header
 from swarm.checkpoints.tensors import match_tensors
 from swarm.errors import ModelError
-from swarm.model.description import Layer, Model
+from swarm.model.description import Layer, Model, Rope
 
 _TENSOR_NAMES = {
     "embedding": "token_embd.weight",
@@ -118,7 +118,7 @@ def _divide_rope_frequencies(path: Path, model: Model, tensor: Tensor) -> Model:
         raise damaged(path, f"{_ROPE_DIVISORS} is not positive")
 
     def divided(layer: Layer) -> Layer:
-        frequencies = np.array(layer.attention.rope_frequencies, np.float32) / divisors
-        return replace(layer, attention=replace(layer.attention, rope_frequencies=tuple(frequencies.tolist())))
+        frequencies = np.array(layer.attention.rope.frequencies, np.float32) / divisors
+        return replace(layer, attention=replace(layer.attention, rope=Rope(tuple(frequencies.tolist()))))
 
     return replace(model, layers=tuple(map(divided, model.layers)))

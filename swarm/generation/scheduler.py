@@ -1,10 +1,10 @@
 """Decides which rows go into each step, and owns the page tables. It never sees a tensor."""
 
-import heapq
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
-from swarm_kernels.backend import PAGE_TOKENS, Capacity, Run
+from swarm.generation.pages import PageTable
+from swarm_kernels.backend import Capacity, Run
 
 
 @dataclass(eq=False)
@@ -12,7 +12,6 @@ class Sequence:
     tokens: list[int]  # whoever samples appends to it
     next_output: int  # logits are wanted from this position on
     scheduled: int = 0  # tokens that are in the KV cache, or on their way there
-    pages: list[int] = field(default_factory=list)
 
 
 Owner = TypeVar("Owner", bound=Sequence)
@@ -30,8 +29,9 @@ class Scheduler(Generic[Owner]):
     def __init__(self, capacity: Capacity) -> None:
         self._capacity = capacity
         self._sequences: dict[Owner, None] = {}  # oldest first
-        self._untouched = 0  # pages from here on were never used, so they take no memory
-        self._freed: list[int] = []
+        self._tables = [PageTable(capacity.pages)]  # in the order of a Run's fields
+        if capacity.window:
+            self._tables.append(PageTable(capacity.window_pages, capacity.window))
 
     def __len__(self) -> int:
         return len(self._sequences)
@@ -52,39 +52,33 @@ class Scheduler(Generic[Owner]):
             end = min(len(sequence.tokens), start + rows, max(start, sequence.next_output) + outputs)
             if end == start:
                 continue
-            if not self._reserve(sequence, end):
+            if not self._make_room(sequence, end):
                 break
             wanted = max(0, end - max(start, sequence.next_output))
-            slots.append(Slot(sequence, Run(start, end - start, tuple(sequence.pages)), wanted))
+            pages = (table.take(sequence, start, end) for table in self._tables)
+            slots.append(Slot(sequence, Run(start, end - start, *pages), wanted))
             sequence.scheduled, sequence.next_output = end, max(end, sequence.next_output)
             rows, outputs = rows - (end - start), outputs - wanted
             if not rows or not outputs:
                 break
         return slots
 
-    def _reserve(self, sequence: Owner, end: int) -> bool:
+    def _make_room(self, sequence: Owner, end: int) -> bool:
         """When pages run out, the youngest sequences give theirs up. Computing them again gives the same bits."""
-        if not sequence.pages and self._spare() * PAGE_TOKENS < len(sequence.tokens):
-            return False
-        needed = -(-end // PAGE_TOKENS) - len(sequence.pages)
+        if not sequence.scheduled:  # it starts only if there is room for both ends of its prompt
+            length = len(sequence.tokens)
+            return self._has_room(sequence, 0, end) and self._has_room(sequence, length - end, length)
         youngest = reversed(self._sequences)
-        while self._spare() < needed:
+        while not self._has_room(sequence, sequence.scheduled, end):
             if (victim := next(youngest)) is sequence:
                 return False
             self._release(victim)
-        sequence.pages += (self._take_page() for _ in range(needed))
         return True
 
-    def _spare(self) -> int:
-        return len(self._freed) + self._capacity.pages - self._untouched
-
-    def _take_page(self) -> int:
-        if self._freed:
-            return heapq.heappop(self._freed)
-        self._untouched += 1
-        return self._untouched - 1
+    def _has_room(self, sequence: Owner, start: int, end: int) -> bool:
+        return all(table.has_room(sequence, start, end) for table in self._tables)
 
     def _release(self, sequence: Owner) -> None:
-        for page in sequence.pages:
-            heapq.heappush(self._freed, page)
-        sequence.pages, sequence.scheduled = [], 0
+        for table in self._tables:
+            table.release(sequence)
+        sequence.scheduled = 0

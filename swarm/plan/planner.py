@@ -40,7 +40,9 @@ def make_plan(model: Model, formats: Formats, devices: Sequence[Device], context
             )
         pages = min(pages, (size - taken) // max(per_page[owner, size], 1))
     context = context or min(model.max_context, pages * PAGE_TOKENS)
-    return Plan(tuple(devices), (Replica((stage,)),), Capacity(STEP_ROWS, OUTPUT_ROWS, pages, context, exact))
+    return Plan(
+        tuple(devices), (Replica((stage,)),), Capacity(STEP_ROWS, OUTPUT_ROWS, pages, context, exact, model.window)
+    )
 
 
 def _page_bytes(model: Model, share: Share, exact: bool) -> int:

@@ -18,14 +18,14 @@ def load_workers(
     plan: Plan, model: Model, packer: Packer, links: Sequence[Link], epoch: int, profile: bool, observer: Observer
 ) -> int:
     """Returns the bytes pushed."""
-    gains = packer.gains()
 
     def load(stage: Stage, rank: int) -> int:
         share = stage.shares[rank]
         peers = tuple(Peer(links[each.device].name, plan.devices[each.device].address) for each in stage.shares)
         link, mine = links[share.device], list(units(model, share))
         keys, dial = tuple(map(packer.key, mine)), _ranks_to_dial(peers, rank)
-        link.send(Load(epoch, model, share, packer.formats, gains, keys, plan.capacity, rank, peers, dial, profile))
+        vectors = packer.vectors(share)
+        link.send(Load(epoch, model, share, packer.formats, vectors, keys, plan.capacity, rank, peers, dial, profile))
         missing = [mine[index] for index in link.receive(Missing).units]
         sent, total = 0, sum(unit_bytes(unit, packer.formats) for unit in missing)
         for unit in missing:

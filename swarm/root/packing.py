@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from swarm.checkpoints.checkpoint import Checkpoint, Tensor
 from swarm.home import cache_folder
 from swarm.options import Quant
-from swarm.plan.units import Cut, Unit, padded, unit_width
+from swarm.plan.plan import Share
+from swarm.plan.units import Cut, Unit, padded, row_places, unit_width, vector_sizes
+from swarm.root.vectors import arrange_vectors
 from swarm_kernels.formats import FORMATS
 from swarm_kernels.formats.floating import Floating
 from swarm_kernels.formats.layout import BLOCK_COLUMNS, LAYOUT_VERSION, Bytes
@@ -30,8 +32,7 @@ def decode_rows(tensor: Tensor, rows: slice | list[int]) -> NDArray[np.float32]:
 class Packer:
     def __init__(self, checkpoint: Checkpoint, quant: Quant) -> None:
         self._checkpoint, tensors = checkpoint, checkpoint.tensors
-        self._norms = [name for name in tensors if name.endswith("_norm")]
-        names = [name for name in tensors if name != "embedding" and name not in self._norms]
+        names = [name for name in tensors if name != "embedding" and not name.endswith(("_norm", "_bias"))]
         if any(not isinstance(FORMATS[tensors[name].encoding], Floating) for name in names):
             quant = "none"  # a quantized file runs as it is
         elif quant == "auto":
@@ -39,20 +40,22 @@ class Packer:
             quant = "q8" if parameters < _SMALL_MODEL_PARAMETERS else "q4"
         self.formats = {name: self._format(name, quant) for name in names}
 
-    def gains(self) -> dict[str, NDArray[np.float32]]:
-        return {name: decode_rows(self._checkpoint.tensors[name], slice(1))[0] for name in self._norms}
+    def vectors(self, share: Share) -> dict[str, NDArray[np.float32]]:
+        checkpoint = self._checkpoint
+        names = vector_sizes(checkpoint.model, share)
+        return arrange_vectors(checkpoint, share, {n: decode_rows(checkpoint.tensors[n], slice(1))[0] for n in names})
 
     def key(self, unit: Unit) -> bytes:
         """Names the recipe of the unit's bytes, so that a worker's cache can never be stale."""
         tensors = self._checkpoint.tensors
         cuts = [(tensors[cut.tensor].identity, cut.rows, cut.columns, self.formats[cut.tensor]) for cut in unit]
-        return xxhash.xxh3_128_digest(repr((LAYOUT_VERSION, cuts)).encode())
+        return xxhash.xxh3_128_digest(repr((LAYOUT_VERSION, cuts, unit[0].turned_pairs)).encode())
 
     def pack(self, unit: Unit) -> bytes:
         return b"".join(self._pack(cut).tobytes() for cut in unit)
 
     def _format(self, name: str, quant: Quant) -> str:
-        if quant != "none":
+        if quant != "none" and not name.endswith(".router"):  # it is small, and a near tie changes the experts
             return "q4_0" if quant == "q4" and name != "output" else "q8_0"
         stored = FORMATS[self._checkpoint.tensors[name].encoding]
         if isinstance(stored, Floating):
@@ -84,15 +87,10 @@ class Packer:
         return target.pack(stored)[:, skipped // target.block_columns :][:, : cut.shape(self.formats)[1]]
 
     def _pad(self, stored: Bytes, cut: Cut, block_columns: int) -> Bytes:
-        """Zeros fill up both sides. A rotated head has the first of each pair in one half, the second in the other."""
+        """Zeros fill up both sides."""
         rows, blocks, size = stored.shape
         out = np.zeros((padded(rows), padded(blocks * block_columns) // block_columns, size), np.uint8)
-        if not cut.rotated:
-            out[:rows, :blocks] = stored
-            return out
-        halves = (stored[0::2], stored[1::2]) if self._checkpoint.adjacent_rope_pairs else np.split(stored, 2)
-        for target, half in zip(np.split(out, 2), halves, strict=True):
-            target[: rows // 2, :blocks] = half
+        out[row_places(rows, cut.turned_pairs, self._checkpoint.adjacent_rope_pairs), :blocks] = stored
         return out
 
     @cached_property

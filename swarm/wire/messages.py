@@ -54,7 +54,7 @@ class Load:
     model: Model
     share: Share
     formats: dict[str, str]
-    gains: dict[str, NDArray[np.float32]]
+    vectors: dict[str, NDArray[np.float32]]
     unit_keys: tuple[bytes, ...]
     capacity: Capacity
     rank: int

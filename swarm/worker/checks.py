@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 from swarm.errors import WorkerError
-from swarm.model.description import Attention
-from swarm.plan.units import matrices
+from swarm.model.description import Attention, Layer
+from swarm.plan.units import FEED_FORWARD, Formats, matrices, vector_sizes
 from swarm.wire.messages import Load
+from swarm_kernels.backend import ACTIVATIONS, LARGEST_HEAD, MOST_EXPERTS
 from swarm_kernels.formats import FORMATS
-
-_LARGEST_HEAD = 1024  # kernels keep a head on the stack
 
 
 def check_load(load: Load) -> None:
@@ -28,7 +27,11 @@ def _conditions(load: Load) -> Iterator[tuple[bool, str]]:
         layer = model.layers[number]
         yield _is_possible(layer.attention) and _within(mine.heads, layer.attention.heads), "heads"
         yield _within(mine.columns, layer.feed_forward.width), "columns"
-    yield all(gain.shape == (model.width,) for gain in load.gains.values()), "norms"
+        yield capacity.window >= 0 and layer.attention.window in (0, capacity.window), "windows"
+        yield layer.feed_forward.activation in ACTIVATIONS, "activations"
+        yield _has_possible_experts(layer, number, load.formats), "experts"
+    shapes_of_vectors = {name: (size,) for name, size in vector_sizes(model, share).items()}
+    yield {name: vector.shape for name, vector in load.vectors.items()} == shapes_of_vectors, "norms or biases"
     yield set(load.formats.values()) <= FORMATS.keys(), "formats"
     shapes = matrices(model, share, load.formats).values()
     yield all(each.columns % FORMATS[each.format].block_columns == 0 for each in shapes), "formats"
@@ -36,7 +39,18 @@ def _conditions(load: Load) -> Iterator[tuple[bool, str]]:
 
 def _is_possible(attention: Attention) -> bool:
     grouped = 0 < attention.kv_heads <= attention.heads and attention.heads % attention.kv_heads == 0
-    return grouped and 0 < attention.head_size == 2 * len(attention.rope_frequencies) <= _LARGEST_HEAD
+    rope, pairs = attention.rope, len(attention.rope.frequencies)
+    turnable = 2 * pairs <= attention.head_size and len(rope.long_frequencies) in (0, pairs)
+    return grouped and turnable and 0 < attention.head_size <= LARGEST_HEAD
+
+
+def _has_possible_experts(layer: Layer, number: int, formats: Formats) -> bool:
+    if not (routing := layer.feed_forward.routing):
+        return True
+    return 0 < routing.chosen <= routing.experts <= MOST_EXPERTS and all(
+        name not in layer.biased and len({formats.get(f"{number}.{n}.{name}") for n in range(routing.experts)}) == 1
+        for name in FEED_FORWARD
+    )
 
 
 def _within(part: range, total: int) -> bool:

@@ -66,4 +66,4 @@ class ShareWeights:
         for cut in self._units[index]:
             shape = cut.shape(self._formats)
             packed, data = np.frombuffer(data[: math.prod(shape)], np.uint8), data[math.prod(shape) :]
-            self._backend.place(self.matrices[cut.tensor], cut.at_row, cut.at_column, packed.reshape(shape))
+            self._backend.place(self.matrices[cut.matrix], cut.at_row, cut.at_column, packed.reshape(shape))

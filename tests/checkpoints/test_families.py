@@ -17,7 +17,7 @@ def model_of(changes, without=()):
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_rope_frequencies_are_transformers_to_the_bit(variant):
-    frequencies = model_of(VARIANTS[variant]).layers[0].attention.rope_frequencies
+    frequencies = model_of(VARIANTS[variant]).layers[0].attention.rope.frequencies
     assert list(frequencies) == reference.load(variant).rope_frequencies.tolist()
 
 

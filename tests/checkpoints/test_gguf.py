@@ -23,7 +23,7 @@ def patch(path, offset, replacement):
 
 
 def frequencies(path):
-    return open_checkpoint(path).model.layers[0].attention.rope_frequencies
+    return open_checkpoint(path).model.layers[0].attention.rope.frequencies
 
 
 @pytest.mark.parametrize("alignment", [None, 256])

@@ -4,9 +4,10 @@ from hypothesis import strategies as st
 from swarm.generation.scheduler import Scheduler, Sequence
 from swarm_kernels.backend import PAGE_TOKENS, Capacity
 
-CONTEXT = 4 * PAGE_TOKENS
+CONTEXT = 6 * PAGE_TOKENS
+WINDOWS = st.just(0) | st.integers(1, 70)
 CAPACITIES = st.builds(
-    Capacity, st.integers(1, 80), st.integers(1, 8), st.integers(4, 9), st.just(CONTEXT), st.just(True)
+    Capacity, st.integers(1, 80), st.integers(1, 8), st.integers(6, 13), st.just(CONTEXT), st.just(True), WINDOWS
 )
 
 
@@ -26,18 +27,27 @@ def jobs(draw):
     return Job(prompt, draw(st.integers(0, prompt - 1)), length, arrival, draw(st.none() | st.integers(31, 90)))
 
 
+def check_pages(slots, kind, count, window, cache):
+    """Acts as a KV cache that remembers who wrote each place."""
+    pages = [page for slot in slots for page in getattr(slot.run, kind)]
+    assert len(set(pages)) == len(pages) and set(pages) <= set(range(count))
+    for job, run, _ in slots:
+        seen = range(max(0, run.start + 1 - window), run.start + run.count)
+        table = dict(zip(sorted({position // PAGE_TOKENS for position in seen}), getattr(run, kind), strict=True))
+        places = {position: (kind, table[position // PAGE_TOKENS], position % PAGE_TOKENS) for position in seen}
+        cache.update((places[position], (job, position)) for position in seen[-run.count :])
+        assert [cache[place] for place in places.values()] == [(job, position) for position in seen]
+
+
 def run_step(slots, capacity, cache):
-    """Acts as a worker whose KV cache remembers who wrote each place."""
     assert sum(slot.run.count for slot in slots) <= capacity.rows
     assert sum(slot.outputs for slot in slots) <= capacity.output_rows
-    pages = [page for slot in slots for page in slot.run.pages]
-    assert len(set(pages)) == len(pages) and set(pages) <= set(range(capacity.pages))
+    check_pages(slots, "pages", capacity.pages, CONTEXT, cache)
+    if capacity.window:
+        check_pages(slots, "window_pages", capacity.window_pages, capacity.window, cache)
     for job, run, outputs in slots:
         end = run.start + run.count
-        assert len(run.pages) == -(-end // PAGE_TOKENS) and outputs <= run.count
-        places = [(run.pages[position // PAGE_TOKENS], position % PAGE_TOKENS) for position in range(end)]
-        cache.update((places[position], (job, position)) for position in range(run.start, end))
-        assert [cache[place] for place in places] == [(job, position) for position in range(end)]
+        assert outputs <= run.count
         job.outputs += range(end - outputs, end)
         if outputs and end == len(job.tokens):
             job.tokens.append(0)
@@ -63,7 +73,7 @@ def test_every_sequence_gets_each_output_once_from_pages_of_its_own(capacity, ev
     scheduler.add(glutton := Sequence([0] * capacity.pages * PAGE_TOKENS, capacity.pages * PAGE_TOKENS))
     while scheduler.schedule():
         pass
-    assert sorted(glutton.pages) == list(range(capacity.pages))  # so none leaked
+    assert glutton.scheduled == len(glutton.tokens)  # so no page leaked
 
 
 def test_a_running_answer_gets_its_row_before_a_new_prompt():

@@ -12,7 +12,7 @@ from pathlib import Path
 from swarm_kernels.cpu import rowwise
 from swarm_kernels.cpu.compiler import Compiler
 x = np.ones(32, np.float32)
-Compiler(Path(sys.argv[1])).call(rowwise.swiglu, 1, x, x.copy(), 32)
+Compiler(Path(sys.argv[1])).call(rowwise.gated, 1, x, x.copy(), 32, activation="silu")
 print(x[0])
 """
 

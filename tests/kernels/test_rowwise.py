@@ -19,13 +19,16 @@ def test_rms_norm(compute, rows, width, size):
     assert not result[:, width:].any()
 
 
-def test_swiglu(compute):
+@pytest.mark.parametrize("activation", ["silu", "gelu"])
+def test_gated(compute, activation):
     gate = (
         np.concatenate([rng.normal(size=346) * 8, [0, -80, 80, -1e30, 1e30, 1e-30]]).astype(np.float32).reshape(11, 32)
     )
     up = rng.normal(size=gate.shape).astype(np.float32)
-    result = compute(lambda ops, rows: ops.swiglu(rows, Rows(up, rows.used)), gate)
-    expected = gate * np.exp(-np.logaddexp(0, -gate.astype(np.float64))) * up
+    result = compute(lambda ops, rows: ops.gated(rows, Rows(up, rows.used), activation), gate)
+    x = gate.astype(np.float64)
+    tangent = np.tanh(x / 2 if activation == "silu" else np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))
+    expected = x * (1 + tangent) / 2 * up
     np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-7)
 
 
@@ -56,6 +59,7 @@ def test_partial_sums_add_in_rank_order_and_keep_outliers(backend, exact):
         return 3
 
     ops = backend.record(64, Capacity(8, 8, 1, 32, exact), rank=1, devices=3)
-    program = ops.finish(ops.keep_output_rows(ops.add_all_reduced(ops.inputs(), Rows(partials[1], ops.inputs().used))))
+    summed = ops.all_reduce(Rows(partials[1].copy(), ops.inputs().used))
+    program = ops.finish(ops.keep_output_rows(ops.add(ops.inputs(), summed)))
     total = sum(each.astype(wire).astype(np.float32) for each in partials).astype(wire).astype(np.float32)
     np.testing.assert_array_equal(program.run(Batch((Run(0, 5, (0,)),), x, (4, 1)), gather), (x + total)[[4, 1]])

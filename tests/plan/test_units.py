@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swarm.model.description import Attention, FeedForward, Layer, Model
+from swarm.model.description import Attention, FeedForward, Layer, Model, Rope
 from swarm.plan.shares import tensor_stage
 from swarm.plan.units import matrices, padded, unit_bytes, units, weight_bytes
 
@@ -16,7 +16,7 @@ SPEEDS = st.lists(st.floats(0.01, 100), min_size=1, max_size=12)
 def models(draw):
     kv_heads, group, pairs = draw(st.integers(1, 4)), draw(st.integers(1, 4)), draw(st.integers(1, 40))
     sizes = st.integers(1, 700) | st.integers(8100, 8300)
-    layer = Layer(Attention(kv_heads * group, kv_heads, 2 * pairs, 1.0, (1.0,) * pairs), FeedForward(draw(sizes)))
+    layer = Layer(Attention(kv_heads * group, kv_heads, 2 * pairs, 1.0, Rope((1.0,) * pairs)), FeedForward(draw(sizes)))
     return Model(draw(st.integers(1, 40)), draw(sizes), 128, 1e-5, (layer,))
 
 

@@ -28,7 +28,7 @@ def logits_of(checkpoint, tokens):
 
     def rotated(x, attention):  # as complex numbers
         pairs = (x[..., ::2], x[..., 1::2]) if checkpoint.adjacent_rope_pairs else np.split(x, 2, axis=-1)
-        return (pairs[0] + 1j * pairs[1]) * np.exp(1j * np.outer(range(len(tokens)), attention.rope_frequencies))
+        return (pairs[0] + 1j * pairs[1]) * np.exp(1j * np.outer(range(len(tokens)), attention.rope.frequencies))
 
     x = weight("embedding")[tokens]
     for n, layer in enumerate(checkpoint.model.layers):

@@ -12,7 +12,7 @@ import pytest
 from support.daemons import daemon
 from swarm.errors import WorkerError
 from swarm.generation.candidates import Want
-from swarm.model.description import Attention, FeedForward, Layer, Model
+from swarm.model.description import Attention, FeedForward, Layer, Model, Rope
 from swarm.plan.plan import LayerShare, Share
 from swarm.plan.units import unit_bytes, units
 from swarm.wire import messages
@@ -20,9 +20,9 @@ from swarm.wire.key import load_key
 from swarm.wire.link import Link
 from swarm.wire.messages import Ask, Hello, Load, Peer, PeerHello, Result, Step, Weights, Welcome
 from swarm.wire.tls import Tls
-from swarm_kernels.backend import Batch, Capacity, Run
+from swarm_kernels.backend import Batch, Capacity, Routing, Run
 
-ATTENTION = Attention(heads=4, kv_heads=2, head_size=32, scale=0.2, rope_frequencies=(0.5,) * 16)
+ATTENTION = Attention(heads=4, kv_heads=2, head_size=32, scale=0.2, rope=Rope((0.5,) * 16))
 MODEL = Model(96, 100, 128, 1e-5, (Layer(ATTENTION, FeedForward(64)),))
 SHARE = Share(0, 0, (LayerShare(range(4), range(64)),), range(100))
 CAPACITY = Capacity(rows=8, output_rows=2, pages=4, context=128, exact=True)
@@ -41,6 +41,10 @@ def load(**changes):
 
 def with_attention(**changes):
     return load(model=replace(MODEL, layers=(Layer(replace(ATTENTION, **changes), FeedForward(64)),)))
+
+
+def with_block(**changes):
+    return load(model=replace(MODEL, layers=(Layer(ATTENTION, FeedForward(64, **changes)),)))
 
 
 def step(*runs, shape=(2, 96), outputs=(1,), wants=(None,), epoch=EPOCH):
@@ -105,12 +109,20 @@ def still_serves(dial):
         (load(share=replace(SHARE, layers=(LayerShare(range(4), range(-64, 0)),))), "columns"),
         (with_attention(kv_heads=0), "heads"),
         (with_attention(kv_heads=3), "heads"),
-        (with_attention(rope_frequencies=(0.5,) * 48), "heads"),
-        (with_attention(head_size=4096, rope_frequencies=(0.5,) * 2048), "heads"),
-        (load(gains=GAINS | {"output_norm": np.ones(95, np.float32)}), "norms"),
-        (load(gains={}), "attention_norm"),
+        (with_attention(rope=Rope((0.5,) * 48)), "heads"),
+        (with_attention(head_size=4096, rope=Rope((0.5,) * 2048)), "heads"),
+        (load(vectors=GAINS | {"output_norm": np.ones(95, np.float32)}), "norms"),
+        (load(vectors={}), "norms"),
         (load(formats=FORMATS | {"output": "q3"}), "formats"),
         (load(formats=FORMATS | {"output": "q6_k"}), "formats"),
+        (with_attention(rope=Rope((0.5,) * 16, 1.0, (0.5,) * 32, 1)), "heads"),
+        (with_attention(window=16), "windows"),
+        (with_attention(head_norms=True), "norms"),
+        (with_block(activation="relu"), "activations"),
+        (with_block(routing=Routing(4, 5)), "experts"),
+        (with_block(routing=Routing(4, 0)), "experts"),
+        (with_block(routing=Routing(2**40, 2)), "experts"),
+        (replace(with_block(routing=Routing(2, 1)), formats=FORMATS | {"0.0.up": "f16", "0.1.up": "f32"}), "experts"),
         (load(unit_keys=()), "keys"),
     ],
 )

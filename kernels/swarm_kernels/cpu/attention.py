@@ -6,6 +6,9 @@ A page holds, for each layer and KV head, its keys as (head size, 32 tokens) and
 A sequence is cut into spans at fixed positions. Each span gives a query a summary: the largest score, the sum of
 weights, and the weighted values. Summaries are folded from left to right, by `attend` when one task has all of a
 row's spans and by `conclude` when they were shared out. Both do the same arithmetic, so the bits are the same.
+
+What lies before a row's window gets a weight of exactly zero. So skipping the pages that none of a job's rows see
+changes no bit either.
 """
 
 from typing import NamedTuple
@@ -29,7 +32,6 @@ from swarm_kernels.vector import (
     minimum,
     select,
     tiles,
-    when,
 )
 
 SPAN_TOKENS = 256
@@ -46,7 +48,7 @@ class Job(NamedTuple):
     rows: int
     first_span: int
     end_span: int
-    first_page: int  # where the sequence's page numbers start
+    first_page: int  # where the sequence's page numbers start, or would if a window had not dropped the first
     first_summary: int
     summaries_a_row: int
 
@@ -98,6 +100,7 @@ def attend(
     group: Value,
     skipped: Value,
     scale: Value,
+    window: Value,
     *,
     size: int,
     isa: Isa,
@@ -108,6 +111,7 @@ def attend(
     first_head = maximum(task.column * group - skipped, 0)
     members = minimum((task.column + 1) * group - skipped, heads) - first_head
     count, end_position, stride = rows * members, positions[first_row + rows - 1] + 1, summary_floats(size)
+    first_position = maximum(positions[first_row] + 1 - window, 0) & -PAGE_TOKENS
 
     queries = task.scratch.view(F32)  # (count, size)
     scores = queries + count * size  # (count, span), padded so that its rows don't share cache sets
@@ -125,21 +129,21 @@ def attend(
         _clear(folded + q * stride, size)
 
     for start in loop(first_span * SPAN_TOKENS, end_span * SPAN_TOKENS, SPAN_TOKENS):
-        tokens = minimum(end_position - start, SPAN_TOKENS)
+        passed, tokens = maximum(first_position - start, 0), minimum(end_position - start, SPAN_TOKENS)
         # Each product prefetches what the next will read: first these values, then the next span's keys.
-        for first in loop(0, tokens, PAGE_TOKENS):
+        for first in loop(passed, tokens, PAGE_TOKENS):
             keys = keys_at(start + first)
             for top, height in tiles(0, count, float_heights(isa, _LINE)):
                 sums, tile = Sums(isa, height, _LINE), [top + each for each in range(height)]
                 _add_lines(sums, [queries + q * size for q in tile], keys, constant(size), keys + size * PAGE_TOKENS)
                 sums.store([scores + q * (SPAN_TOKENS + LANES) + first for q in tile])
         for q in loop(0, count):
-            visible = positions[first_row + q // members] + 1 - start
-            _weigh(scores + q * (SPAN_TOKENS + LANES), tokens, visible, latest + q * stride + size)
+            own, end = scores + q * (SPAN_TOKENS + LANES) + passed, positions[first_row + q // members] + 1 - start
+            _weigh(own, tokens - passed, end - window - passed, end - passed, latest + q * stride + size)
         for column in loop(0, size, _LINE):
             for top, height in tiles(0, count, float_heights(isa, _LINE)):
                 sums, tile = Sums(isa, height, _LINE), [top + each for each in range(height)]
-                for first in loop(0, tokens, PAGE_TOKENS):
+                for first in loop(passed, tokens, PAGE_TOKENS):
                     weights = [scores + q * (SPAN_TOKENS + LANES) + first for q in tile]
                     values = keys_at(start + first) + (size + column) * PAGE_TOKENS
                     upcoming = keys_at(start + first + SPAN_TOKENS) + column * PAGE_TOKENS
@@ -176,12 +180,13 @@ def _add_lines(sums: Sums, rows: list[Pointer], lines: Pointer, count: Value, up
             sums.add_outer_product([row + first + i for row in rows], lines + (first + i) * _LINE)
 
 
-def _weigh(scores: Pointer, tokens: Value, visible: Value, totals: Pointer) -> None:
-    """Turns the first `visible` scores into weights and the rest into zeros. Writes their largest score and sum."""
-    with when(visible < SPAN_TOKENS):
-        for i in loop(maximum(visible, 0) & -LANES, tokens, LANES):
-            hidden = constant(range(LANES), F32) >= (visible - i).to(F32)
-            scores[i] = select(hidden, 2 * _LOWEST, (scores + i).load())
+def _weigh(scores: Pointer, tokens: Value, first: Value, end: Value, totals: Pointer) -> None:
+    """Turns the scores from `first` to `end` into weights and the rest into zeros. Writes the largest, and the sum."""
+    lanes = constant(range(LANES), F32)
+    for i in loop(0, minimum(first, tokens), LANES):
+        scores[i] = select(lanes < (first - i).to(F32), 2 * _LOWEST, (scores + i).load())
+    for i in loop(maximum(end, 0) & -LANES, tokens, LANES):
+        scores[i] = select(lanes >= (end - i).to(F32), 2 * _LOWEST, (scores + i).load())
     peaks, weights = Variable(constant(_LOWEST, F32, LANES)), Variable(constant(0.0, F32, LANES))
     for i in loop(0, tokens, LANES):
         peaks.value = maximum(peaks.value, (scores + i).load())

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from swarm_kernels.backend import Batch, Gather
 from swarm_kernels.cpu.compiler import Argument, to_word
+from swarm_kernels.cpu.experts import Routes
 from swarm_kernels.cpu.pool import Pool
 from swarm_kernels.cpu.replay import Grid
 from swarm_kernels.cpu.step import StepBuffers
@@ -18,6 +19,7 @@ from swarm_kernels.cpu.step import StepBuffers
 class Rows(NamedTuple):
     data: NDArray[np.float32]  # (capacity, width padded to a multiple of 32)
     used: NDArray[np.int64]  # one word: how many rows this step fills
+    routes: Routes | None = None  # if the rows are copies, sorted by expert
 
     @property
     def width(self) -> int:

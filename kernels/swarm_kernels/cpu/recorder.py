@@ -1,14 +1,16 @@
 """Records the back-end interface's operations as calls to CPU kernels."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from swarm_kernels.backend import PAGE_TOKENS, Capacity, Heads
-from swarm_kernels.cpu import activations, attention, matmul, rowwise
+from swarm_kernels.backend import PAGE_TOKENS, Capacity, Heads, Routing
+from swarm_kernels.cpu import activations, attention, experts, matmul, rowwise
 from swarm_kernels.cpu.compiler import Argument, Compiler, Variant
+from swarm_kernels.cpu.experts import Routes
 from swarm_kernels.cpu.isa import Isa
 from swarm_kernels.cpu.memory import zeros
 from swarm_kernels.cpu.pool import Pool
@@ -43,9 +45,9 @@ class CpuRecorder:
         self._operations: list[Operation] = []
         self._buffers: dict[object, NDArray[Any]] = {}
         self._live_buffers = 0
-        self._turns: dict[tuple[float, ...], NDArray[np.float32]] = {}
-        self._cache_users: list[tuple[Operation, int]] = []  # with where their layer starts in a page
-        self._page_size = 0
+        self._turns: dict[tuple[tuple[float, ...], float], NDArray[np.float32]] = {}
+        self._cache_users: list[tuple[Operation, int, int]] = []  # with their window, and their place in a page
+        self._page_sizes: Counter[int] = Counter()  # by window
 
     def inputs(self) -> Rows:
         return self._inputs
@@ -55,9 +57,9 @@ class CpuRecorder:
         self._each_row(rowwise.pick, out, x.data, self._step.picks, out.data, x.width)
         return out
 
-    def rms_norm(self, x: Rows, gain: NDArray[np.float32], epsilon: float) -> Rows:
-        out, gain = self._rows(x, x.width), np.pad(gain, (0, x.width - len(gain)))
-        self._each_row(rowwise.rms_norm, x, x.data, gain, out.data, x.width, self._width, epsilon)
+    def rms_norm(self, x: Rows, gain: NDArray[np.float32], epsilon: float, size: int | None = None) -> Rows:
+        out, gain = self._rows(x, x.width), np.pad(gain, (0, _padded(size or x.width) - len(gain)))
+        self._each_row(rowwise.rms_norm, x, x.data, gain, out.data, x.width, len(gain), size or self._width, epsilon)
         return out
 
     def linear(self, x: Rows, *matrices: Matrix) -> list[Rows]:
@@ -65,73 +67,122 @@ class CpuRecorder:
         results = []
         for format, data in matrices:
             panels, blocks, _ = data.shape
+            panels //= x.routes.routing.experts if x.routes else 1
             if blocks * format.block_columns != x.width:
                 raise ValueError(f"a matrix of {blocks * format.block_columns} columns meets rows of {x.width}")
             out = self._rows(x, panels * PANEL_ROWS)
-            grid = Grid(x.used, self._capacity.rows, matmul.bundles(panels))
             if isinstance(format, Floating):
                 floats = data.view(format.dtype)
-                self._add("matmul", matmul.float_matmul, grid, x.data, floats, out.data, panels, blocks, isa=self._isa)
+                self._multiply(matmul.float_matmul, x.data, floats, out, panels, blocks)
             else:
                 assert isinstance(format, IntegerFormat)
                 form = format.group_columns, activations.offset_factor(format, self._isa)
                 if form not in quantized:
                     quantized[form] = self._quantize(x, *form)
-                arguments = quantized[form], data, out.data, panels, blocks
-                self._add("matmul", matmul.integer_matmul, grid, *arguments, format=format, isa=self._isa)
+                self._multiply(matmul.integer_matmul, quantized[form], data, out, panels, blocks, format=format)
             results.append(out)
         self._pool.reserve(matmul.SCRATCH_BYTES)
         return results
 
-    def rotate(self, x: Rows, frequencies: tuple[float, ...]) -> Rows:
+    def add_bias(self, x: Rows, bias: NDArray[np.float32]) -> Rows:
+        self._each_row(rowwise.add, x, x.data, bias.reshape(x.width), x.width, 0)
+        return x
+
+    def scale(self, x: Rows, factor: float) -> Rows:
+        if factor != 1:
+            self._each_row(rowwise.scale, x, x.data, x.width, factor)
+        return x
+
+    def rotate(self, x: Rows, frequencies: tuple[float, ...], gain: float = 1.0) -> Rows:
         pairs = len(frequencies)
-        if frequencies not in self._turns:
-            turns = self._turns[frequencies] = zeros((self._capacity.rows, 2, pairs))
-            self._each_row(rowwise.angles, x, self._step.positions, np.array(frequencies, np.float32), turns, pairs)
-        self._each_row(rowwise.rotate, x, x.data, self._turns[frequencies], x.width, pairs)
+        if (frequencies, gain) not in self._turns:
+            turns = self._turns[frequencies, gain] = zeros((self._capacity.rows, 2, pairs))
+            rates = np.array(frequencies, np.float32)
+            self._each_row(rowwise.angles, x, self._step.positions, rates, turns, pairs, gain)
+        self._each_row(rowwise.rotate, x, x.data, self._turns[frequencies, gain], x.width, pairs)
         return x
 
     def attend(self, query: Rows, key: Rows, value: Rows, heads: Heads) -> Rows:
         step, size, out = self._step, heads.size, self._rows(query, query.width)
-        summaries = self._buffer((step.max_summaries, heads.count, attention.summary_floats(size)), np.float32)
+        paged, window = step.caches[heads.window], heads.window or self._capacity.context
+        summaries = self._buffer((paged.max_summaries, heads.count, attention.summary_floats(size)), np.float32)
         cache = np.empty(0, np.float32 if self._capacity.exact else np.float16)  # `finish` fills it in, and the stride
         store = self._add(
             "attention", attention.store, Grid(step.rows, self._capacity.rows, heads.kv_count),
-            cache, 0, key.data, value.data, step.places, heads.kv_count, size=size, isa=self._isa,
+            cache, 0, key.data, value.data, paged.places, heads.kv_count, size=size, isa=self._isa,
         )  # fmt: skip
         attend = self._add(
-            "attention", attention.attend, Grid(step.job_count, 1, heads.kv_count),
-            cache, 0, query.data, summaries, step.jobs, step.pages, step.positions,
-            heads.count, heads.group, heads.skipped, heads.scale * LOG2_E, size=size, isa=self._isa,
+            "attention", attention.attend, Grid(paged.job_count, 1, heads.kv_count),
+            cache, 0, query.data, summaries, paged.jobs, paged.pages, step.positions,
+            heads.count, heads.group, heads.skipped, heads.scale * LOG2_E, window, size=size, isa=self._isa,
         )  # fmt: skip
         grid = Grid(step.rows, _TASK_ROWS)
-        self._add("attention", attention.conclude, grid, summaries, step.bounds, out.data, heads.count, size=size)
-        self._cache_users += [(store, self._page_size), (attend, self._page_size)]
-        self._page_size += heads.kv_count * 2 * size * PAGE_TOKENS
+        self._add("attention", attention.conclude, grid, summaries, paged.bounds, out.data, heads.count, size=size)
+        self._cache_users += [(each, heads.window, self._page_sizes[heads.window]) for each in (store, attend)]
+        self._page_sizes[heads.window] += heads.kv_count * 2 * size * PAGE_TOKENS
         self._pool.reserve(attention.scratch_bytes(size, heads.group))
         return out
 
-    def swiglu(self, gate: Rows, up: Rows) -> Rows:
-        self._each_row(rowwise.swiglu, gate, gate.data, up.data, gate.width)
+    def gated(self, gate: Rows, up: Rows, activation: str) -> Rows:
+        self._each_row(rowwise.gated, gate, gate.data, up.data, gate.width, activation=activation)
         return gate
 
-    def add_all_reduced(self, x: Rows, partial: Rows) -> Rows:
-        parts = partial.data
+    def dispatch(self, x: Rows, scores: Rows, routing: Routing) -> Rows:
+        copies, sizes = len(x.data) * routing.chosen, (routing.experts, routing.chosen)
+        picks, places, sources = self._buffer((3, copies), np.int64)
+        weights, counts = self._buffer((copies,), np.float32), self._buffer((2,), np.int64)
+        groups = self._buffer((routing.experts, experts.GROUP_WORDS), np.int64)
+        self._each_row(experts.choose, x, scores.data, picks, weights, scores.width, *sizes, int(routing.normalized))
+        self._add(
+            "other", experts.sort, Grid(self._step.one, 1), x.used, picks, places, sources, groups, counts, *sizes
+        )
+        routes = Routes(routing, x.used, weights, places, groups, counts[1:])
+        out = Rows(self._buffer((copies, x.width), np.float32), counts[:1], routes)
+        self._each_row(rowwise.pick, out, x.data, sources, out.data, x.width)
+        return out
+
+    def combine(self, copies: Rows) -> Rows:
+        assert copies.routes
+        routes, width, chosen = copies.routes, copies.width, copies.routes.routing.chosen
+        out = Rows(self._buffer((len(copies.data) // chosen, width), np.float32), routes.rows)
+        self._each_row(experts.combine, out, copies.data, routes.places, routes.weights, out.data, width, chosen)
+        return out
+
+    def all_reduce(self, partial: Rows) -> Rows:
         if len(self._parts) > 1:
-            parts = self._parts
-            send = self._each_row(rowwise.narrow, x, partial.data, parts[self._rank], x.width, isa=self._isa)
-            send.gather_after = partial
-        self._each_row(rowwise.add_parts, x, x.data, parts, self._step.parts, parts.shape[1], x.width, isa=self._isa)
+            parts, x, width = self._parts, partial.data, partial.width
+            self._each_row(rowwise.narrow, partial, x, parts[self._rank], width, isa=self._isa).gather_after = partial
+            self._each_row(rowwise.sum_parts, partial, x, parts, self._step.parts, parts.shape[1], width, isa=self._isa)
+        return partial
+
+    def add(self, x: Rows, y: Rows) -> Rows:
+        self._each_row(rowwise.add, x, x.data, y.data, x.width, y.width)
         self._live_buffers = 0
         return x
 
     def finish(self, result: Rows) -> CpuProgram:
-        """A page holds all layers, so the cache takes memory page by page. An odd stride spreads it over CPU caches."""
-        stride = self._page_size | 2048
-        cache = zeros((self._capacity.pages * stride,), np.float32 if self._capacity.exact else np.float16)
-        for operation, start in self._cache_users:
-            operation.arguments[:2] = cache[start:], stride
+        """A page holds all its layers, so a cache grows page by page. An odd stride spreads it over CPU caches."""
+        strides = {window: size | 2048 for window, size in self._page_sizes.items()}
+        dtype = np.float32 if self._capacity.exact else np.float16
+        caches = {each: zeros((len(self._step.caches[each].pages) * strides[each],), dtype) for each in strides}
+        for operation, window, start in self._cache_users:
+            operation.arguments[:2] = caches[window][start:], strides[window]
         return CpuProgram(self._pool, self._operations, self._step, self._inputs, result, self._parts)
+
+    def _multiply(
+        self, product: Callable[..., None], x: NDArray[Any], matrix: NDArray[Any], out: Rows, panels: int, blocks: int,
+        **constants: object,
+    ) -> None:  # fmt: skip
+        arguments, bundles = (x, matrix, out.data, panels, blocks), matmul.bundles(panels)
+        if routes := out.routes:
+            self._add(
+                "matmul", experts.by_expert, Grid(routes.group_count, 1, bundles),
+                routes.groups, routes.group_count, bundles, matrix[:panels].size, *arguments,
+                product=product.__name__, isa=self._isa, **constants,
+            )  # fmt: skip
+        else:
+            grid = Grid(out.used, self._capacity.rows, bundles)
+            self._add("matmul", product, grid, *arguments, isa=self._isa, **constants)
 
     def _quantize(self, x: Rows, group_columns: int, factor: float) -> NDArray[np.uint8]:
         blocks = x.width // BLOCK_COLUMNS
@@ -148,7 +199,7 @@ class CpuRecorder:
         return self._buffers[key]
 
     def _rows(self, like: Rows, width: int) -> Rows:
-        return Rows(self._buffer((len(like.data), _padded(width)), np.float32), like.used)
+        return Rows(self._buffer((len(like.data), _padded(width)), np.float32), like.used, like.routes)
 
     def _each_row(self, kernel: Callable[..., None], x: Rows, *arguments: Argument, **constants: object) -> Operation:
         return self._add("other", kernel, Grid(x.used, _TASK_ROWS), *arguments, **constants)

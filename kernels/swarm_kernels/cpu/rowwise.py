@@ -1,15 +1,39 @@
 """Kernels that treat each row on its own. Widths are multiples of 32, padded with zeros."""
 
+import math
+from collections.abc import Callable
+
 from swarm_kernels.cpu.compiler import Task
 from swarm_kernels.cpu.isa import Isa
 from swarm_kernels.floats import LOG2_E, exp2
-from swarm_kernels.vector import F32, LANES, Pointer, Value, Variable, constant, fma, generic, local, loop, minimum
+from swarm_kernels.vector import (
+    F32,
+    LANES,
+    Pointer,
+    Value,
+    Variable,
+    constant,
+    fma,
+    generic,
+    local,
+    loop,
+    minimum,
+    select,
+)
 
 
 def rms_norm(
-    task: Task, x: Pointer, gain: Pointer, out: Pointer, width: Value, true_width: Value, epsilon: Value
+    task: Task,
+    x: Pointer,
+    gain: Pointer,
+    out: Pointer,
+    row_width: Value,
+    width: Value,
+    true_width: Value,
+    epsilon: Value,
 ) -> None:
-    for row in loop(task.first_row * width, task.end_row * width, width):
+    """Of each run of `width` in a row."""
+    for row in loop(task.first_row * row_width, task.end_row * row_width, width):
         squares = Variable(constant(0.0, F32, 2 * LANES))
         for i in loop(row, row + width, 2 * LANES):
             values = (x + i).load(2 * LANES)
@@ -19,20 +43,26 @@ def rms_norm(
             out[row + i] = (x + row + i).load() * scale * (gain + i).load()
 
 
-def swiglu(task: Task, gate: Pointer, up: Pointer, width: Value) -> None:
+_SIGMOID_INPUTS: dict[str, Callable[[Value], Value]] = {  # each activation is x * sigmoid(this)
+    "silu": lambda x: x,
+    "gelu": lambda x: x * fma(x * x, 0.044715, 1.0) * math.sqrt(8 / math.pi),
+}
+
+
+def gated(task: Task, gate: Pointer, up: Pointer, width: Value, *, activation: str) -> None:
     """Overwrites `gate`."""
     for i in loop(task.first_row * width, task.end_row * width, LANES):
         g = (gate + i).load()
-        gate[i] = g / (1.0 + exp2(minimum(g * -LOG2_E, 126.0))) * (up + i).load()
+        gate[i] = g / (1.0 + exp2(minimum(_SIGMOID_INPUTS[activation](g) * -LOG2_E, 126.0))) * (up + i).load()
 
 
-def angles(task: Task, positions: Pointer, frequencies: Pointer, out: Pointer, pairs: Value) -> None:
+def angles(task: Task, positions: Pointer, frequencies: Pointer, out: Pointer, pairs: Value, gain: Value) -> None:
     """out: (rows, cosine or sine, pairs). The angle is rounded to float32, as it was when the models were trained."""
     for row in loop(task.first_row, task.end_row):
         for pair in loop(0, pairs):
-            angle = positions[row].to(F32) * frequencies[pair]
-            out[2 * row * pairs + pair] = generic("cos", angle)
-            out[(2 * row + 1) * pairs + pair] = generic("sin", angle)
+            angle, length = positions[row].to(F32) * frequencies[pair], select(frequencies[pair] > 0.0, gain, 1.0)
+            out[2 * row * pairs + pair] = generic("cos", angle) * length
+            out[(2 * row + 1) * pairs + pair] = generic("sin", angle) * length
 
 
 def rotate(task: Task, x: Pointer, turns: Pointer, width: Value, pairs: Value) -> None:
@@ -43,6 +73,18 @@ def rotate(task: Task, x: Pointer, turns: Pointer, width: Value, pairs: Value) -
                 first, second = (x + head + i).load(), (x + head + pairs + i).load()
                 x[head + i] = first * cosine - second * sine
                 x[head + pairs + i] = second * cosine + first * sine
+
+
+def add(task: Task, x: Pointer, y: Pointer, width: Value, y_stride: Value) -> None:
+    """With a stride of 0, y is one row for all."""
+    for row in loop(task.first_row, task.end_row):
+        for i in loop(0, width, LANES):
+            x[row * width + i] = (x + row * width + i).load() + (y + row * y_stride + i).load()
+
+
+def scale(task: Task, x: Pointer, width: Value, factor: Value) -> None:
+    for i in loop(task.first_row * width, task.end_row * width, LANES):
+        x[i] = (x + i).load() * factor
 
 
 def pick(task: Task, x: Pointer, rows: Pointer, out: Pointer, width: Value) -> None:
@@ -56,7 +98,9 @@ def narrow(task: Task, x: Pointer, out: Pointer, width: Value, *, isa: Isa) -> N
         out[i] = isa.narrow((x + i).load(), out.kind)
 
 
-def add_parts(task: Task, x: Pointer, parts: Pointer, count: Pointer, stride: Value, width: Value, *, isa: Isa) -> None:
+def sum_parts(
+    task: Task, out: Pointer, parts: Pointer, count: Pointer, stride: Value, width: Value, *, isa: Isa
+) -> None:
     """Sums the parts in order and rounds the sum like a part, so that a sum made elsewhere gives the same bits."""
     rounded = local(parts.kind, LANES)
     for i in loop(task.first_row * width, task.end_row * width, LANES):
@@ -64,4 +108,4 @@ def add_parts(task: Task, x: Pointer, parts: Pointer, count: Pointer, stride: Va
         for part in loop(1, count[0]):
             total.value += isa.read(parts + part * stride + i)
         rounded[0] = isa.narrow(total.value, parts.kind)
-        x[i] = (x + i).load() + isa.read(rounded)
+        out[i] = isa.read(rounded)

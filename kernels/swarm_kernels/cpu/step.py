@@ -1,10 +1,11 @@
 """A step as the kernels see it: counts, positions and pages in buffers that stay where they are."""
 
+from collections.abc import Sequence
 from itertools import accumulate
 
 import numpy as np
 
-from swarm_kernels.backend import PAGE_TOKENS, Batch, Capacity
+from swarm_kernels.backend import PAGE_TOKENS, Batch, Capacity, Run, seen_pages
 from swarm_kernels.cpu.attention import JOB_ROWS, SPAN_TOKENS, Job
 
 _SPARE_SUMMARIES = 1024
@@ -14,43 +15,20 @@ _SHARED_OUT_ROWS = 8  # a run this short has too few rows to occupy the threads,
 class StepBuffers:
     def __init__(self, capacity: Capacity) -> None:
         self._capacity = capacity
-        self.max_summaries = capacity.rows + _SPARE_SUMMARIES
-        self.rows, self.output_rows, self.job_count, self.parts = np.ones((4, 1), np.int64)
-        self.positions, self.places, self.picks, self.bounds = np.zeros((4, capacity.rows + 1), np.int64)
-        self.jobs = np.zeros((self.max_summaries, len(Job._fields)), np.int64)
-        self.pages = np.zeros(capacity.pages, np.int64)
+        self.rows, self.output_rows, self.parts, self.one = np.ones((4, 1), np.int64)
+        self.positions, self.picks = np.zeros((2, capacity.rows), np.int64)
+        self.caches = {0: CacheBuffers(capacity.rows, capacity.pages, 0)}  # by their window
+        if capacity.window:
+            self.caches[capacity.window] = CacheBuffers(capacity.rows, capacity.window_pages, capacity.window)
 
     def load(self, batch: Batch) -> None:
         """Kernels trust these numbers with raw pointers, so anything out of range raises ValueError here."""
         self._check(batch)
-        positions: list[int] = []
-        places: list[int] = []
-        pages: list[int] = []
-        jobs: list[Job] = []
-        summaries: list[int] = []  # how many each row has
-        spare = _SPARE_SUMMARIES
-        for run in batch.runs:
-            row, summary, end = len(positions), sum(summaries), run.start + run.count
-            spans = -(-end // SPAN_TOKENS)
-            if run.count <= _SHARED_OUT_ROWS and run.count * spans <= spare:
-                jobs += [Job(row, run.count, i, i + 1, len(pages), summary + i, spans) for i in range(spans)]
-                summaries += [spans] * run.count
-                spare -= run.count * spans
-            else:
-                for i in range(0, run.count, JOB_ROWS):
-                    rows = min(JOB_ROWS, run.count - i)
-                    jobs.append(
-                        Job(row + i, rows, 0, -(-(run.start + i + rows) // SPAN_TOKENS), len(pages), summary + i, 1)
-                    )
-                summaries += [1] * run.count
-            positions += range(run.start, end)
-            places += [run.pages[p // PAGE_TOKENS] * PAGE_TOKENS + p % PAGE_TOKENS for p in range(run.start, end)]
-            pages += run.pages
-        self.rows[0], self.output_rows[0], self.job_count[0] = len(positions), len(batch.output_rows), len(jobs)
-        self.positions[: len(positions)], self.places[: len(places)] = positions, places
-        self.picks[: len(batch.output_rows)] = batch.output_rows
-        self.bounds[1 : len(summaries) + 1] = list(accumulate(summaries))
-        self.jobs[: len(jobs)], self.pages[: len(pages)] = jobs, pages
+        for window, cache in self.caches.items():
+            cache.load(batch.runs, [run.window_pages if window else run.pages for run in batch.runs])
+        positions = [position for run in batch.runs for position in range(run.start, run.end)]
+        self.rows[0], self.output_rows[0] = len(positions), len(batch.output_rows)
+        self.positions[: len(positions)], self.picks[: len(batch.output_rows)] = positions, batch.output_rows
 
     def _check(self, batch: Batch) -> None:
         capacity, rows = self._capacity, sum(run.count for run in batch.runs)
@@ -59,10 +37,51 @@ class StepBuffers:
         if not all(0 <= row < rows for row in batch.output_rows):
             raise ValueError("an output row lies outside the step")
         for run in batch.runs:
-            end = run.start + run.count
-            if not 0 <= run.start < end <= capacity.context or len(run.pages) != -(-end // PAGE_TOKENS):
-                raise ValueError(f"positions {run.start} to {end} lie outside the context or their pages")
-            if min(run.pages) < 0 or max(run.pages) >= capacity.pages:
+            if not 0 <= run.start < run.end <= capacity.context:
+                raise ValueError(f"positions {run.start} to {run.end} lie outside the context")
+
+
+class CacheBuffers:
+    """The step's pages in one kind of KV cache, and the jobs that attend to them."""
+
+    def __init__(self, rows: int, pages: int, window: int) -> None:
+        self._window, self.max_summaries = window, rows + _SPARE_SUMMARIES
+        self.job_count, self.pages = np.ones(1, np.int64), np.zeros(pages, np.int64)
+        self.places, self.bounds = np.zeros((2, rows + 1), np.int64)
+        self.jobs = np.zeros((self.max_summaries, len(Job._fields)), np.int64)
+
+    def load(self, runs: Sequence[Run], tables: Sequence[Sequence[int]]) -> None:
+        places: list[int] = []
+        pages: list[int] = []
+        jobs: list[Job] = []
+        summaries: list[int] = []  # how many each row has
+        spare = _SPARE_SUMMARIES
+        for run, table in zip(runs, tables, strict=True):
+            seen = seen_pages(run.start, run.end, self._window)
+            if len(table) != len(seen):
+                raise ValueError(f"positions {run.start} to {run.end} lie outside their pages")
+            if min(table) < 0 or max(table) >= len(self.pages):
                 raise ValueError("a page lies outside the KV cache")
-        if sum(len(run.pages) for run in batch.runs) > len(self.pages):
+            row, summary, origin = len(places), sum(summaries), len(pages) - seen.start
+            spans = self._spans(run.start, run.end)
+            if run.count <= _SHARED_OUT_ROWS and run.count * len(spans) <= spare:
+                jobs += [Job(row, run.count, s, s + 1, origin, summary + i, len(spans)) for i, s in enumerate(spans)]
+                summaries += [len(spans)] * run.count
+                spare -= run.count * len(spans)
+            else:
+                for i in range(0, run.count, JOB_ROWS):
+                    rows = min(JOB_ROWS, run.count - i)
+                    spans = self._spans(run.start + i, run.start + i + rows)
+                    jobs.append(Job(row + i, rows, spans.start, spans.stop, origin, summary + i, 1))
+                summaries += [1] * run.count
+            pages += table
+            for position in range(run.start, run.end):
+                places.append(pages[origin + position // PAGE_TOKENS] * PAGE_TOKENS + position % PAGE_TOKENS)
+        if len(pages) > len(self.pages):
             raise ValueError("a step names more pages than the KV cache has")
+        self.job_count[0], self.jobs[: len(jobs)] = len(jobs), jobs
+        self.places[: len(places)], self.pages[: len(pages)] = places, pages
+        self.bounds[1 : len(summaries) + 1] = list(accumulate(summaries))
+
+    def _spans(self, start: int, end: int) -> range:
+        return range(seen_pages(start, end, self._window).start * PAGE_TOKENS // SPAN_TOKENS, -(-end // SPAN_TOKENS))

@@ -3,7 +3,7 @@
 from swarm.checkpoints.config import Config
 from swarm.checkpoints.families.family import Family
 from swarm.checkpoints.rope import rope_frequencies
-from swarm.model.description import Attention, FeedForward, Layer, Model
+from swarm.model.description import Attention, FeedForward, Layer, Model, Rope
 
 _MAX_LAYERS = 4096
 _MAX_HEAD_SIZE = 4096
@@ -40,7 +40,7 @@ def _attention(config: Config) -> Attention:
     head_size = config.count("head_dim", config.count("hidden_size") // heads, limit=_MAX_HEAD_SIZE)
     if head_size % 2:
         raise config.unsupported(f"the odd head size {head_size}", "RoPE needs an even one")
-    return Attention(heads, kv_heads, head_size, head_size**-0.5, rope_frequencies(config, head_size))
+    return Attention(heads, kv_heads, head_size, head_size**-0.5, Rope(rope_frequencies(config, head_size)))
 
 
 LLAMA = Family(
