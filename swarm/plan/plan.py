@@ -14,6 +14,7 @@ class Device:
     threads: int
     free_bytes: int  # of the machine
     limit_bytes: int | None  # of this worker alone
+    routes: tuple[str, ...] = ()  # if it was found on several networks: its address on each, fastest first
 
 
 @dataclass(frozen=True)

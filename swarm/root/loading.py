@@ -19,13 +19,16 @@ def load_workers(
 ) -> int:
     """Returns the bytes pushed."""
 
+    def peer(device: int) -> Peer:
+        return Peer(links[device].name, plan.devices[device].address, plan.devices[device].routes)
+
     def load(stage: Stage, rank: int) -> int:
         share = stage.shares[rank]
-        peers = tuple(Peer(links[each.device].name, plan.devices[each.device].address) for each in stage.shares)
+        peers = tuple(peer(each.device) for each in stage.shares)
         link, mine = links[share.device], list(units(model, share))
         keys, dial = tuple(map(packer.key, mine)), _ranks_to_dial(peers, rank)
-        vectors = packer.vectors(share)
-        link.send(Load(epoch, model, share, packer.formats, vectors, keys, plan.capacity, rank, peers, dial, profile))
+        formats, vectors, title = packer.formats, packer.vectors(share), packer.title
+        link.send(Load(epoch, model, share, formats, vectors, keys, plan.capacity, rank, peers, dial, profile, title))
         missing = [mine[index] for index in link.receive(Missing).units]
         sent, total = 0, sum(unit_bytes(unit, packer.formats) for unit in missing)
         for unit in missing:

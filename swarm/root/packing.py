@@ -1,6 +1,7 @@
 """Turns a checkpoint's tensors into units, a few rows or columns at a time. No process ever holds the model whole."""
 
 import math
+import statistics
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -39,6 +40,11 @@ class Packer:
             parameters = sum(tensors[name].rows * tensors[name].columns for name in names)
             quant = "q8" if parameters < _SMALL_MODEL_PARAMETERS else "q4"
         self.formats = {name: self._format(name, quant) for name in names}
+
+    @property
+    def title(self) -> str:
+        """The model and its commonest format."""
+        return f"{self._checkpoint.name} ({statistics.mode(self.formats.values())})"
 
     def vectors(self, share: Share) -> dict[str, NDArray[np.float32]]:
         checkpoint = self._checkpoint

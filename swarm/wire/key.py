@@ -8,14 +8,18 @@ from pathlib import Path
 from filelock import FileLock
 
 from swarm.errors import InputError
-from swarm.home import settings_folder
+from swarm.home import settings_folder, write_private
+
+
+def key_file() -> Path:
+    return settings_folder() / "key"
 
 
 def load_key() -> bytes:
     """SWARM_KEY if it is set. Otherwise the stored key, which is made on first use."""
     if given := os.environ.get("SWARM_KEY"):
         return parse_key(given, "SWARM_KEY")
-    path = settings_folder() / "key"
+    path = key_file()
     try:
         if not path.exists():
             _make_key(path)
@@ -35,14 +39,7 @@ def _make_key(path: Path) -> None:
 
 
 def store_key(key: bytes) -> None:
-    """Readable by its owner alone, and never half written."""
-    draft = settings_folder() / "key.new"
-    draft.parent.mkdir(parents=True, exist_ok=True)
-    with open(draft, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-        file.write(key.hex() + "\n")
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(draft.with_suffix(""))
+    write_private(key_file(), key.hex() + "\n")
 
 
 def parse_key(text: str, origin: str) -> bytes:

@@ -46,6 +46,7 @@ class Failure:
 class Peer:
     name: str  # what errors call it
     address: str
+    routes: tuple[str, ...] = ()  # as in Device
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class Load:
     peers: tuple[Peer, ...]  # the stage's workers, by rank
     dial: tuple[int, ...]  # the ranks that this worker connects to; the others connect to it
     profile: bool
+    title: str = ""  # what the worker's cache lists these units as
 
 
 @dataclass(frozen=True)

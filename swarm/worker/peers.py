@@ -7,16 +7,22 @@ from time import monotonic
 from swarm.errors import WorkerError
 from swarm.wire.address import Address
 from swarm.wire.link import HANDSHAKE_SECONDS, Link
-from swarm.wire.messages import Load, PeerHello
+from swarm.wire.messages import Load, Peer, PeerHello
+from swarm.wire.networks import nearest
 from swarm.wire.tls import Tls
 
 Arrivals = SimpleQueue[tuple[int, Link]]  # peers that have dialled this worker, with their ranks
 
 
+def peer_address(peer: Peer) -> Address:
+    """The root may reach a device over a cable of its own, which this worker is not on."""
+    return (nearest(map(Address.parse, peer.routes)) if peer.routes else None) or Address.parse(peer.address)
+
+
 def connect_peers(load: Load, root: Link, tls: Tls, arrivals: Arrivals, cleanup: ExitStack) -> dict[int, Link]:
     peers: dict[int, Link] = {}
     for rank in load.dial:
-        link = peers[rank] = Link.dial(Address.parse(load.peers[rank].address), tls)
+        link = peers[rank] = Link.dial(peer_address(load.peers[rank]), tls)
         cleanup.callback(link.close)
         link.name = load.peers[rank].name
         link.send(PeerHello(load.epoch, load.rank))

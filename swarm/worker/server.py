@@ -116,7 +116,7 @@ class Worker:
     def _work(self, job: _Job, load: Load, links: ExitStack) -> None:
         root = job.root
         with closing(CpuBackend(self.settings.threads, self.isa, cache_folder("kernels"))) as backend:
-            weights = ShareWeights(load, backend, UnitStore(cache_folder("units")))
+            weights = ShareWeights(load, backend, links.enter_context(closing(UnitStore(load.title))))
             missing = weights.read_cached(self.settings.threads)
             root.send(Missing(missing))
             weights.receive(root, missing)

@@ -40,10 +40,12 @@ class ShareWeights:
                     missing.append(index)
             return missing
 
+        self._store.hold(self._keys)
         with ThreadPoolExecutor(threads) as readers:
             return tuple(index for missing in readers.map(read, range(threads)) for index in missing)
 
     def receive(self, root: Link, missing: tuple[int, ...]) -> None:
+        self._store.make_room({self._keys[index]: self._sizes[index] for index in missing})
         with ThreadPoolExecutor(1) as writer:
             pending: deque[Future[None]] = deque()
             for index in missing:

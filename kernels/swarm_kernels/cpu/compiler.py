@@ -5,6 +5,7 @@ list of 64-bit words, so that every compiled kernel has one signature and can be
 """
 
 import ctypes
+import os
 import struct
 import threading
 from collections.abc import Callable, Sequence
@@ -97,6 +98,7 @@ class Compiler:
     def __init__(self, cache_folder: Path) -> None:
         self._folder = cache_folder / fingerprint()
         self._folder.mkdir(parents=True, exist_ok=True)
+        os.utime(self._folder)  # marks it as in use, for whoever prunes the cache
         self._compiled: dict[Variant, Any] = {}
 
     def address(self, variant: Variant) -> int:
