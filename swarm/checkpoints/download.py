@@ -5,13 +5,22 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from huggingface_hub import RepoFile, constants, errors, hf_hub_download, list_repo_tree, model_info
+from huggingface_hub import (
+    RepoFile,
+    constants,
+    errors,
+    hf_hub_download,
+    list_repo_tree,
+    model_info,
+    try_to_load_from_cache,
+)
 
 from swarm.checkpoints.config import Config
-from swarm.checkpoints.encodings import ENCODINGS, SUPPORTED_TYPES
+from swarm.checkpoints.encodings import SUPPORTED_TYPES, is_supported_mix
 from swarm.checkpoints.families import family_of_gguf
-from swarm.checkpoints.files import read_json
+from swarm.checkpoints.files import encoding_of, read_json
 from swarm.checkpoints.folder import CONFIG, INDEX, describe, weight_files
+from swarm.checkpoints.gguf_preview import preview_header
 from swarm.checkpoints.hub_files import TEXT_FILES, TOKENIZERS, find_gguf, gguf_types
 from swarm.errors import ModelError
 
@@ -40,18 +49,27 @@ def download_folder(repository: str, notify: Callable[[str], None]) -> Path:
 
 
 def download_gguf(repository: str, gguf_type: str, notify: Callable[[str], None]) -> Path:
-    if gguf_type.lower() not in ENCODINGS:
+    if not is_supported_mix(gguf_type):
         raise ModelError(f"The GGUF type {gguf_type} is not supported; after the colon, put one of {SUPPORTED_TYPES}")
     with _explained(repository):
         info = model_info(repository, timeout=_TIMEOUT_SECONDS)
         if info.gguf and "architecture" in info.gguf:
             family_of_gguf(Config(repository, {"general.architecture": info.gguf["architecture"]}))
         sizes = _file_sizes(repository, info.sha)
-        file = find_gguf(repository, gguf_type, sizes)
-        if file is None:
+        parts = find_gguf(repository, gguf_type, sizes)
+        if not parts:
             raise ModelError(f"{repository} has no {gguf_type} file; {_gguf_choices(repository, sizes)}")
-        _announce(f"{repository}:{gguf_type}", sizes[file], notify)
-        return Path(hf_hub_download(repository, file))
+        for part in parts:
+            if part not in sizes:
+                raise ModelError(f"{repository} lacks {part} of its split GGUF set; use another type or repository")
+            for tensor in preview_header(repository, part, info.sha, _TIMEOUT_SECONDS).tensors:
+                encoding_of(f"{repository}:{gguf_type}", tensor)  # a file's name tells only its main type
+        missing = [part for part in parts if not try_to_load_from_cache(repository, part, revision=info.sha)]
+        _announce(f"{repository}:{gguf_type}", sum(sizes[part] for part in missing), notify)
+        first = Path(hf_hub_download(repository, parts[0]))  # from the main branch, for the cache to note its commit
+        for part in parts[1:]:
+            hf_hub_download(repository, part, revision=info.sha)
+        return first
 
 
 def _file_sizes(repository: str, commit: str | None) -> dict[str, int]:
@@ -60,7 +78,7 @@ def _file_sizes(repository: str, commit: str | None) -> dict[str, int]:
 
 
 def _gguf_choices(repository: str, sizes: Mapping[str, int]) -> str:
-    usable = sorted({found for found in gguf_types(sizes).values() if found.lower() in ENCODINGS})
+    usable = sorted({found for found in gguf_types(sizes).values() if is_supported_mix(found)})
     if usable:
         return "use " + " or ".join(f"{repository}:{found}" for found in usable)
     return f"use a repository in transformers' format, or one with a GGUF file in one of {SUPPORTED_TYPES}"

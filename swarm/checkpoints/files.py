@@ -13,6 +13,7 @@ import numpy as np
 from swarm.checkpoints.checkpoint import Tensor
 from swarm.checkpoints.encodings import ENCODINGS, SUPPORTED_TYPES
 from swarm.errors import ModelError
+from swarm_kernels.formats.layout import Format
 
 _LFS_POINTER = b"version https://git-lfs"
 
@@ -41,12 +42,7 @@ class MappedFile:
     def tensor(self, stored: StoredTensor) -> Tensor:
         """A view of the map, with all but the last axis merged into rows."""
         name = quoted(stored.name)
-        encoding = ENCODINGS.get(stored.encoding)
-        if encoding is None:
-            raise ModelError(
-                f"{self.path} stores {name} as {quoted(stored.encoding.upper())}, which is not supported; "
-                f"use a version of the model in one of {SUPPORTED_TYPES}"
-            )
+        encoding = encoding_of(self.path, stored)
         *outer, columns = stored.shape or [1]
         rows = math.prod(outer)
         if not rows or not columns or columns % encoding.stored_columns:
@@ -55,6 +51,15 @@ class MappedFile:
         self.need(stored.offset + size)
         data = np.frombuffer(self.content, np.uint8, size, stored.offset).reshape(rows, -1)
         return Tensor(stored.encoding, columns, data, f"{self.identity}:{stored.name}")
+
+
+def encoding_of(source: Path | str, stored: StoredTensor) -> Format:
+    if stored.encoding not in ENCODINGS:
+        raise ModelError(
+            f"{source} stores {quoted(stored.name)} as {quoted(stored.encoding.upper())}, which is not supported; "
+            f"use a version of the model in one of {SUPPORTED_TYPES}"
+        )
+    return ENCODINGS[stored.encoding]
 
 
 def map_file(path: Path) -> MappedFile:

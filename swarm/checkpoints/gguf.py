@@ -8,10 +8,9 @@ import numpy as np
 from swarm.checkpoints.checkpoint import Checkpoint, Tensor
 from swarm.checkpoints.config import Config
 from swarm.checkpoints.families import family_of_gguf
-from swarm.checkpoints.files import damaged, map_file
-from swarm.checkpoints.gguf_header import read_header
+from swarm.checkpoints.files import damaged
+from swarm.checkpoints.gguf_parts import read_parts, stored_tensors
 from swarm.checkpoints.tensors import match_tensors
-from swarm.errors import ModelError
 from swarm.model.description import Layer, Model, Rope
 
 _TENSOR_NAMES = {
@@ -48,17 +47,15 @@ _NEUTRAL_OPTIONS = {
 
 
 def open_gguf(path: Path, name: str) -> Checkpoint:
-    file = map_file(path)
-    header = read_header(file)
+    parts = read_parts(path)
+    _, header = parts[0]
     metadata = Config(name, header.metadata)
-    if _nonzero(metadata, "split.count") not in (None, 1):
-        raise split_set(str(path))
     metadata.allow_only("general.type", "model")  # not an adapter or a vision projector
     family = family_of_gguf(metadata)
 
     prefix = f"{family.gguf_architecture}."
     options = Config(name, {k.removeprefix(prefix): v for k, v in header.metadata.items() if k.startswith(prefix)})
-    stored = {tensor.name: file.tensor(tensor) for tensor in header.tensors}
+    stored = stored_tensors(parts)
     if _TENSOR_NAMES["embedding"] not in stored:
         raise damaged(path, f"it lacks the tensor {_TENSOR_NAMES['embedding']}")
     model = family.describe(_as_config(options, vocabulary=stored[_TENSOR_NAMES["embedding"]].rows))
@@ -66,10 +63,6 @@ def open_gguf(path: Path, name: str) -> Checkpoint:
         model = _divide_rope_frequencies(path, model, divisors)
     tensors = match_tensors(name, model, stored, _TENSOR_NAMES, tied=True)
     return Checkpoint(name, model, tensors, adjacent_rope_pairs=True, text_source=header.metadata)
-
-
-def split_set(source: str) -> ModelError:
-    return ModelError(f"{source} is a split GGUF set, which is not supported; join it with `llama-gguf-split --merge`")
 
 
 def _as_config(options: Config, vocabulary: int) -> Config:

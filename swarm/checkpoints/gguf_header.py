@@ -27,7 +27,7 @@ _STRING, _ARRAY = 8, 9
 # Far beyond any real model. They keep a wrong count from walking through gigabytes of weights.
 _MAX_ENTRIES = 2**16
 _MAX_ARRAY_ITEMS = 2**22
-_MAX_HEADER_BYTES = 2**28
+MAX_HEADER_BYTES = 2**28
 _MAX_AXES = 4
 
 
@@ -68,8 +68,8 @@ class _Cursor:
         start = self.position
         self.position += size
         self.file.need(self.position)
-        if self.position > _MAX_HEADER_BYTES:
-            raise damaged(self.file.path, f"its header runs past {_MAX_HEADER_BYTES:,} bytes")
+        if self.position > MAX_HEADER_BYTES:
+            raise damaged(self.file.path, f"its header runs past {MAX_HEADER_BYTES:,} bytes")
         return start
 
     def number(self, code: str) -> Any:

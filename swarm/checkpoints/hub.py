@@ -26,8 +26,8 @@ def open_hub_folder(repository: str, notify: Callable[[str], None]) -> Checkpoin
 
 def open_hub_gguf(repository: str, gguf_type: str, notify: Callable[[str], None]) -> Checkpoint:
     snapshot, files = _cached_snapshot(repository)
-    if file := find_gguf(repository, gguf_type, files):
-        path = snapshot / file
+    if (parts := find_gguf(repository, gguf_type, files)) and files.issuperset(parts):
+        path = snapshot / parts[0]
     else:
         from swarm.checkpoints.download import download_gguf
 

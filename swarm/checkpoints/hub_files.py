@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from swarm.checkpoints.gguf import split_set
+from swarm.checkpoints.gguf_parts import part_names
 from swarm.errors import ModelError
 
 TOKENIZERS = ("tokenizer.json", "tokenizer.model")
@@ -20,7 +20,7 @@ TEXT_FILES = (
     TOKENIZER_CONFIG,
 )
 
-_GGUF_NAME = re.compile(r"(?:^|[-._/])(I?Q\d\w*|B?F\d\d)(-\d+-of-\d+)?\.gguf$", re.IGNORECASE)
+_GGUF_NAME = re.compile(r"(?:^|[-._/])(I?Q\d\w*|TQ\d\w*|(?:MX|NV)FP4\w*|B?F\d\d)(-\d+-of-\d+)?\.gguf$", re.IGNORECASE)
 
 
 def gguf_types(files: Iterable[str]) -> dict[str, str]:
@@ -29,13 +29,11 @@ def gguf_types(files: Iterable[str]) -> dict[str, str]:
     return {file: match[1].upper() for file in models if (match := _GGUF_NAME.search(file))}
 
 
-def find_gguf(repository: str, gguf_type: str, files: Iterable[str]) -> str | None:
-    matches = sorted(file for file, found in gguf_types(files).items() if found == gguf_type)
-    whole = [file for file in matches if not re.search(r"-\d+-of-\d+\.gguf$", file)]
-    if matches and not whole:
-        raise split_set(f"{repository}:{gguf_type}")
-    if len(whole) > 1:
-        raise ModelError(
-            f"{repository} has several {gguf_type} files ({', '.join(whole)}); download one and pass its path"
-        )
-    return whole[0] if whole else None
+def find_gguf(repository: str, gguf_type: str, files: Iterable[str]) -> list[str]:
+    """All parts of the model of this type, whether `files` has them or not. A whole file wins over a split copy."""
+    models = {tuple(part_names(file)) for file, found in gguf_types(files).items() if found == gguf_type}
+    choices = sorted({parts for parts in models if len(parts) == 1} or models)
+    if len(choices) > 1:
+        firsts = ", ".join(parts[0] for parts in choices)
+        raise ModelError(f"{repository} has several {gguf_type} files ({firsts}); download one and pass its path")
+    return list(choices[0]) if choices else []

@@ -38,7 +38,7 @@ class _Handler(BaseHTTPRequestHandler):
         elif repository in hub.gated:
             self.reply(401, b"", {"X-Error-Code": "GatedRepo"})
         else:
-            if self.command == "GET":
+            if self.command == "GET" and "Range" not in self.headers:  # a range is a look at the header
                 hub.downloads.append(file)
             content = (folder / file).read_bytes()
             self.reply(200, content, {"X-Repo-Commit": COMMIT, "ETag": hashlib.sha256(content).hexdigest()})

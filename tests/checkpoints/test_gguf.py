@@ -113,7 +113,7 @@ def test_other_types_are_refused_by_name(path, refusal, kind):
     [
         ({"architecture": "bert", "encoding": "q4_k"}, "'bert'"),
         ({"metadata": {"general.type": "adapter"}}, "adapter"),
-        ({"metadata": {"split.count": 3}}, "llama-gguf-split"),
+        ({"metadata": {"split.count": 3}}, "original names"),
         ({"metadata": {"llama.expert_count": 8}}, "expert_count"),
         ({"metadata": {"llama.rope.scaling.type": "yarn"}}, "yarn"),
         ({"metadata": {"llama.rope.dimension_count": 32}}, "rope.dimension_count"),

@@ -155,12 +155,46 @@ def test_a_gguf_file_that_cannot_be_run_is_not_downloaded(hub, repository, outpu
     assert hub.downloads == []
 
 
+@pytest.mark.parametrize(("label", "encoding"), [("Q4_K_M", "q4_k"), ("MXFP4_MOE", "mxfp4")])
+def test_a_split_set_is_downloaded_whole_and_resumed(hub, repository, tmp_path, output_of, label, encoding):
+    (repository / label).mkdir()
+    write_gguf(repository / label / f"model-{label}.gguf", encoding, part_tensors=4)
+    parts = [f"{label}/model-{label}-0000{number}-of-00003.gguf" for number in (1, 2, 3)]
+    assert output_of(f"owner/model:{label}")[-1] == f"Opened owner/model:{label}"
+    assert hub.downloads == parts
+    assert output_of(f"owner/model:{label}") == [f"Opened owner/model:{label}"]
+    assert hub.requests == []
+
+    (link,) = tmp_path.rglob(f"snapshots/*/{parts[1]}")
+    link.resolve().unlink()
+    link.unlink()
+    assert output_of(f"owner/model:{label}")[-1] == f"Opened owner/model:{label}"
+    assert hub.downloads == [parts[1]]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "damage", "expected"),
+    [
+        ("iq3_s", lambda path: None, "'IQ3_S', which is not supported"),
+        ("q2_k", lambda path: path.unlink(), "lacks model-Q2_K-00002-of-00003.gguf"),
+        ("q2_k", lambda path: path.write_bytes(path.read_bytes()[:100]), "no whole GGUF header"),
+    ],
+)
+def test_a_set_is_refused_by_its_headers_alone(hub, repository, output_of, encoding, damage, expected):
+    vocabulary = {"tokenizer.ggml.tokens": [f"token {number}" for number in range(30_000)]}  # arrives in many pieces
+    write_gguf(repository / "model-Q2_K.gguf", encoding, metadata=vocabulary, part_tensors=4)
+    damage(repository / "model-Q2_K-00002-of-00003.gguf")
+    (line,) = output_of("owner/model:Q2_K")
+    assert expected in line
+    assert hub.downloads == []
+
+
 def test_gguf_types_match_whole():
     files = ["m-bf16.gguf", "m-f16.gguf", "mmproj-m-f16.gguf", "m-Q4_0_4_4.gguf", "Q8_0/m-Q8_0-00001-of-00002.gguf"]
-    assert find_gguf("owner/model", "F16", files) == "m-f16.gguf"
-    assert find_gguf("owner/model", "Q4_0", files) is None
-    with pytest.raises(ModelError, match="split GGUF set"):
-        find_gguf("owner/model", "Q8_0", files)
+    assert find_gguf("owner/model", "F16", files) == ["m-f16.gguf"]
+    assert find_gguf("owner/model", "Q4_0", files) == []
+    assert find_gguf("owner/model", "Q8_0", files) == [f"Q8_0/m-Q8_0-0000{n}-of-00002.gguf" for n in (1, 2)]
+    assert find_gguf("owner/model", "Q8_0", [*files, "m-Q8_0.gguf"]) == ["m-Q8_0.gguf"]
     with pytest.raises(ModelError, match="several F16 files"):
         find_gguf("owner/model", "F16", [*files, "other-f16.gguf"])
 

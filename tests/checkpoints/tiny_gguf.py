@@ -34,9 +34,11 @@ def stored_name(name):
     return gguf.TENSOR_NAMES[TENSORS[name][0]].format(bid=0) + ".weight"
 
 
-def write_gguf(path, encoding="q4_0", *, architecture="llama", alignment=None, metadata=None, extra_tensors=None):
+def write_gguf(
+    path, encoding="q4_0", *, architecture="llama", alignment=None, metadata=None, extra_tensors=None, part_tensors=0
+):
     """The weights are random bytes: the readers never interpret them."""
-    writer = gguf.GGUFWriter(path, architecture)
+    writer = gguf.GGUFWriter(path, architecture, split_max_tensors=part_tensors)
     if alignment:
         writer.add_custom_alignment(alignment)
     for key, value in (METADATA | (metadata or {})).items():
