@@ -33,6 +33,13 @@ class Config:
             raise self.invalid(key, "a positive number")
         return float(value)
 
+    def nonzero(self, key: str) -> float | None:
+        """GGUF writes 0 for a number that is not set."""
+        value = self.get(key, 0)
+        if not isinstance(value, int | float):
+            raise self.invalid(key, "a number")
+        return value or None
+
     def text(self, key: str, default: str | None = None) -> str:
         value = self.get(key, default)
         if not isinstance(value, str):
@@ -47,6 +54,9 @@ class Config:
 
     def with_defaults(self, defaults: Mapping[str, Any]) -> "Config":
         return Config(self.source, {**defaults, **self.values})
+
+    def with_values(self, values: Mapping[str, Any]) -> "Config":
+        return Config(self.source, {**self.values, **values})
 
     def allow_only(self, key: str, *implemented: object) -> None:
         """Refuse an option that changes the maths, unless it is absent or has one of these values."""

@@ -33,9 +33,13 @@ def open_folder(folder: Path, name: str) -> Checkpoint:
     stored: dict[str, Tensor] = {}
     for file in weight_files(str(folder), folder, files):
         stored |= read_tensors(map_file(folder / file))
-    stored = {key: tensor for key, tensor in stored.items() if not key.endswith(_ROPE_BUFFER)}
-    tensors = match_tensors(name, model, stored, family.tensor_names, tied=bool(config.get("tie_word_embeddings")))
-    return Checkpoint(name, model, tensors, adjacent_rope_pairs=False, text_source=folder)
+    ignored = _ROPE_BUFFER, *family.ignored
+    stored = {key.replace(family.nested, ""): stored[key] for key in stored if not any(part in key for part in ignored)}
+    tied = bool(config.with_defaults(family.defaults).get("tie_word_embeddings"))
+    tensors = match_tensors(name, model, stored, family.tensor_names, tied=tied)
+    return Checkpoint(
+        name, model, tensors, adjacent_rope_pairs=False, text_source=folder, gain_offset=family.gain_offset
+    )
 
 
 def describe(config: Config) -> tuple[Family, Model]:
@@ -45,7 +49,7 @@ def describe(config: Config) -> tuple[Family, Model]:
         if config.get(key):
             method = config.section(key).get("quant_method", key)
             raise config.unsupported(f"weights quantized by {quoted(method)}", "use the original model or a GGUF file")
-    return family, family.describe(config)
+    return family, family.describe(config.with_defaults(family.defaults))
 
 
 def weight_files(source: str, folder: Path, available: Collection[str]) -> list[str]:

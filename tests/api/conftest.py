@@ -1,8 +1,10 @@
 from contextlib import ExitStack
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
+import reference
 from support.daemons import addresses, daemon
 from support.tiny import write_llama
 from swarm.plan.planner import make_plan
@@ -38,3 +40,17 @@ def change_plans(monkeypatch):
         monkeypatch.setattr("swarm.root.deployment.make_plan", changed)
 
     return change_plans
+
+
+@pytest.fixture
+def check(record_property):
+    """Holds a swarm's logits to those recorded under a name, at all positions or those before `end`."""
+
+    def check(llm, name, end=None):
+        recorded = reference.load(name)
+        errors = llm.logits(recorded.tokens)[np.ix_(recorded.positions, recorded.columns)] - recorded.logits
+        error = np.abs(errors[recorded.positions < (end or np.inf)]).max() / recorded.largest
+        record_property(f"error on {name}", float(error))
+        assert error < 1e-3
+
+    return check

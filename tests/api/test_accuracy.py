@@ -1,6 +1,5 @@
 """Unquantized logits, however the model is split, against those recorded from transformers."""
 
-import numpy as np
 import pytest
 
 import reference
@@ -9,18 +8,6 @@ from swarm import Swarm
 from swarm.checkpoints.open import open_checkpoint
 from swarm.plan.plan import Replica
 from swarm.plan.shares import tensor_stage
-
-
-@pytest.fixture
-def check(record_property):
-    def check(llm, name):
-        recorded = reference.load(name)
-        kept = llm.logits(recorded.tokens)[np.ix_(recorded.positions, recorded.columns)]
-        error = np.abs(kept - recorded.logits).max() / recorded.largest
-        record_property(f"error on {name}", float(error))
-        assert error < 1e-3
-
-    return check
 
 
 @pytest.mark.parametrize("workers", [1, 2, 3, 5, 11])

@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 
 import reference
+from support.families import FAMILIES
 from support.tiny import CONFIG, VARIANTS
 from swarm.checkpoints.config import Config
 from swarm.checkpoints.folder import describe
@@ -40,6 +42,27 @@ def test_a_config_from_before_grouped_queries_has_a_kv_head_for_each_head():
     assert model_of({}, without=["num_key_value_heads"]).layers[0].attention.kv_heads == 8
 
 
+@pytest.mark.parametrize("family", ["qwen2", "qwen3-moe", "qwen3-moe-partly-dense", "phi4-longrope"])
+def test_yarn_and_longrope_frequencies_are_transformers(family):
+    frequencies = model_of(FAMILIES[family]).layers[0].attention.rope.frequencies_for(300)
+    np.testing.assert_allclose(frequencies, reference.load(family).rope_frequencies, rtol=2e-7)
+
+
+@pytest.mark.parametrize("name", ["su", "yarn"])
+def test_phi3_may_call_longrope_by_an_older_name(name):
+    config = FAMILIES["phi4-longrope"]
+    assert model_of(config | {"rope_scaling": config["rope_scaling"] | {"type": name}}) == model_of(config)
+
+
+def test_old_and_new_gemma_settings_agree():
+    old = {"rope_theta": 1e5, "rope_local_base_freq": 500, "rope_scaling": {"rope_type": "linear", "factor": 8}}
+    assert model_of(FAMILIES["gemma3"] | old, ["layer_types", "rope_parameters"]) == model_of(FAMILIES["gemma3"])
+
+
+def test_mistral_has_a_window_unless_told_otherwise():
+    assert model_of(MISTRAL).window == 4096
+
+
 @pytest.mark.parametrize("window", [None, 32768])
 def test_mistral_without_a_window_is_llama(window):
     assert model_of(MISTRAL | {"sliding_window": window}) == model_of({"max_position_embeddings": 32768})
@@ -53,20 +76,29 @@ def test_mistral_without_a_window_is_llama(window):
         ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
         ({"quantization_config": {"quant_method": "awq"}}, "awq"),
         ({"quantization": {"bits": 4}}, "quantized"),
-        ({"attention_bias": True}, "attention_bias"),
-        ({"mlp_bias": True}, "mlp_bias"),
+        (FAMILIES["granite-moe"] | {"mlp_bias": True}, "mlp_bias"),
+        (FAMILIES["mixtral"] | {"num_experts_per_tok": 6}, "num_experts_per_tok"),
+        (FAMILIES["mixtral"] | {"num_local_experts": 10**6}, "num_local_experts"),
+        (FAMILIES["gemma3"] | {"final_logit_softcapping": 30.0}, "final_logit_softcapping"),
+        (FAMILIES["gemma3"] | {"attn_logit_softcapping": 50.0}, "attn_logit_softcapping"),
+        (FAMILIES["gemma3"] | {"use_bidirectional_attention": True}, "use_bidirectional_attention"),
+        (FAMILIES["gemma3"] | {"hidden_activation": "relu"}, "relu"),
+        (FAMILIES["qwen3"] | {"layer_types": ["linear_attention", "full_attention"]}, "linear_attention"),
+        (FAMILIES["qwen3"] | {"layer_types": ["full_attention"]}, "layer_types"),
+        (FAMILIES["smollm3"] | {"no_rope_layers": [1]}, "no_rope_layers"),
+        (FAMILIES["phi4-longrope"] | {"partial_rotary_factor": 0.5}, "short_factor"),
+        (FAMILIES["phi3"] | {"partial_rotary_factor": 2}, "RoPE on 48"),
         ({"hidden_act": "gelu"}, "gelu"),
         ({"sliding_window": 512}, "sliding_window = 512"),
-        (MISTRAL, "sliding_window = 4096"),
         ({"layer_types": ["full_attention", "sliding_attention"]}, "layer_types"),
         ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
         ({"rope_parameters": {"partial_rotary_factor": 0.5}}, "partial_rotary_factor"),
         ({"rope_parameters": {"full_attention": {"rope_theta": 1e6}}}, "differ between layers"),
         ({"rope_scaling": {"type": "dynamic", "factor": 2.0}}, "dynamic"),
-        ({"rope_parameters": {"rope_type": "yarn", "factor": 2.0}}, "yarn"),
+        ({"rope_parameters": {"rope_type": "proportional"}}, "proportional"),
         ({"rope_scaling": {"type": "linear"}}, "factor is missing"),
         ({"rope_scaling": "linear"}, "rope_scaling"),
-        ({"head_dim": 15}, "odd head size 15"),
+        ({"head_dim": 15}, "head size 15"),
         ({"head_dim": 2**30}, "head_dim"),
         ({"num_key_value_heads": 3}, "num_key_value_heads"),
         ({"num_hidden_layers": 10**9}, "num_hidden_layers"),

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -11,6 +13,7 @@ def reference(query, key, value, heads):
     owners = (np.arange(heads.count) + heads.skipped) // heads.group
     scores = np.einsum("qhd,khd->hqk", query, key[:, owners], dtype=np.float64, optimize=True) * heads.scale
     scores[:, np.triu(np.ones(scores.shape[1:], bool), 1)] = -np.inf
+    scores[:, np.tril(np.ones(scores.shape[1:], bool), -(heads.window or len(query)))] = -np.inf
     weights = np.exp(scores - scores.max(axis=2, keepdims=True))
     return np.einsum("hqk,khd->qhd", weights / weights.sum(axis=2, keepdims=True), value[:, owners], optimize=True)
 
@@ -18,17 +21,24 @@ def reference(query, key, value, heads):
 class Layer:
     def __init__(self, backend, heads, exact):
         self.key, self.value = np.zeros((2, CAPACITY["rows"], heads.kv_count * heads.size), np.float32)
-        ops = backend.record(heads.count * heads.size, Capacity(**CAPACITY, exact=exact), 0, 1)
+        ops = backend.record(heads.count * heads.size, Capacity(**CAPACITY, exact=exact, window=heads.window), 0, 1)
+        self.window = heads.window
         query = ops.inputs()
         self.program = ops.finish(ops.attend(query, Rows(self.key, query.used), Rows(self.value, query.used), heads))
 
     def step(self, *parts):
         """Each part is (a sequence's query, key and value, its pages, start, end)."""
-        runs = tuple(Run(start, end - start, pages[: -(-end // PAGE_TOKENS)]) for _, pages, start, end in parts)
+        runs = tuple(self.run(*part[1:]) for part in parts)
         query, key, value = (np.concatenate([p[0][i][p[2] : p[3]] for p in parts]) for i in range(3))
         rows = len(query)
         self.key[:rows], self.value[:rows] = key.reshape(rows, -1), value.reshape(rows, -1)
         return self.program.run(Batch(runs, query.reshape(rows, -1), ()), None).reshape(query.shape).copy()
+
+    def run(self, pages, start, end):
+        """A window's pages go round in a ring, so that those before it are soon overwritten."""
+        seen = range(max(0, start + 1 - self.window) // PAGE_TOKENS, -(-end // PAGE_TOKENS))
+        ring = 5 + -(-self.window // PAGE_TOKENS)
+        return Run(start, end - start, pages[: seen.stop], tuple(page % ring for page in seen))
 
     def feed(self, sequence, pages, chunk):
         length = len(sequence[0])
@@ -48,7 +58,10 @@ PAGES = tuple(np.random.default_rng(0).permutation(48).tolist())
 GROUPED, UNGROUPED = Heads(4, 2, 3, 2, 32, 0.2), Heads(2, 2, 1, 0, 96, 0.1)
 
 
-@pytest.mark.parametrize(("heads", "exact"), [(GROUPED, False), (UNGROUPED, True)])
+@pytest.mark.parametrize(
+    ("heads", "exact"),
+    [(GROUPED, False), (UNGROUPED, True), *((replace(GROUPED, window=n), False) for n in (1, 33, 256, 300))],
+)
 def test_attention_matches_numpy_with_the_same_bits_for_any_chunking(backend, heads, exact):
     layer, data = Layer(backend, heads, exact), sequence(heads, 531)
     whole = layer.feed(data, PAGES, 128)
@@ -71,6 +84,13 @@ def test_neighbours_and_stale_pages_change_nothing(backend):
     layer.step((first, PAGES, 0, 39))
     mixed = layer.step((second, PAGES[5:], 0, 70), (first, PAGES, 39, 40))
     np.testing.assert_array_equal(mixed, np.concatenate([alone[1], alone[0][39:]]))
+
+
+@pytest.mark.parametrize("pages", [(), (0,), (0, 1, 2), (0, 19), (-1, 0)])
+def test_a_windows_pages_are_checked_too(backend, pages):
+    batch = Batch((Run(64, 1, (0, 1, 2), pages),), np.zeros((1, 128), np.float32), ())
+    with pytest.raises(ValueError, match="outside"):
+        Layer(backend, replace(GROUPED, window=33), False).program.run(batch, None)
 
 
 @pytest.mark.parametrize(

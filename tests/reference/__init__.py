@@ -1,14 +1,18 @@
 """Answers recorded from transformers in float32 by `record.py`.
 
-There is one for each name in `support.tiny.VARIANTS`, plus `smollm2-short` and `smollm2-long`.
+There is one for each name in `support.tiny.VARIANTS` and `support.families.FAMILIES`, and the real models' that
+`record.RECORDERS` names. `record_gguf.py` records what llama.cpp's converter writes.
 """
 
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+LARGER_MODELS = {"smollm3-3b": "HuggingFaceTB/SmolLM3-3B", "granite-1b": "ibm-granite/granite-3.1-1b-a400m-instruct"}
+CONVERTED = Path(__file__).with_name("converted.json")
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,10 @@ class Reference:
 
 def path(name) -> Path:
     return Path(__file__).with_name(f"{name}.npz")
+
+
+def fingerprint(tensor) -> str:
+    return f"{'x'.join(map(str, tensor.shape))} {zlib.crc32(tensor.tobytes()):08x}"
 
 
 def load(name) -> Reference:

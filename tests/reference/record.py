@@ -14,7 +14,8 @@ import numpy as np
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from reference import SMOLLM2, path
+from reference import LARGER_MODELS, SMOLLM2, path
+from support.families import FAMILIES, write_family
 from support.tiny import VARIANTS, write_llama
 
 MESSAGE = "Why is the sky blue?"
@@ -27,13 +28,24 @@ def record_tiny(name):
         save(name, model, tokens, spread(len(tokens), 32), column_count=model.config.vocab_size)
 
 
+def record_family(name, family=None, length=300):
+    with tempfile.TemporaryDirectory() as folder:
+        model = load_model(write_family(folder, family or name))
+        tokens = np.random.RandomState(0).randint(256, size=length).tolist()
+        save(name, model, tokens, spread(length, 32), column_count=64)
+
+
 def record_short(name):
-    model, tokenizer = load_model(SMOLLM2), AutoTokenizer.from_pretrained(SMOLLM2)
+    source = LARGER_MODELS.get(name, SMOLLM2)
+    model, tokenizer = load_model(source), AutoTokenizer.from_pretrained(source)
     chat = [{"role": "user", "content": MESSAGE}]
-    prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=True, return_tensors="pt")
+    prompt = tokenizer.apply_chat_template(
+        chat, add_generation_prompt=True, enable_thinking=False, return_dict=True, return_tensors="pt"
+    )
     tokens = prompt["input_ids"][0].tolist()
     greedy = model.generate(**prompt, do_sample=False, max_new_tokens=24)[0, len(tokens) :].tolist()
-    save(name, model, tokens, np.arange(len(tokens)), column_count=1536, message=MESSAGE, greedy=greedy)
+    positions = spread(len(tokens), 8) if name in LARGER_MODELS else np.arange(len(tokens))
+    save(name, model, tokens, positions, column_count=1536, message=MESSAGE, greedy=greedy)
 
 
 def record_long(name):
@@ -75,12 +87,18 @@ def save(name, model, tokens, positions, column_count, **extras):
         columns=columns,
         logits=logits[:, columns],
         largest=np.abs(logits).max(),
-        rope_frequencies=model.model.rotary_emb.inv_freq.numpy(),
+        rope_frequencies=next(each for key, each in model.get_decoder().named_buffers() if "inv_freq" in key).numpy(),
         **extras,
     )
 
 
-RECORDERS = dict.fromkeys(VARIANTS, record_tiny) | {"smollm2-short": record_short, "smollm2-long": record_long}
+RECORDERS = {
+    **dict.fromkeys(VARIANTS, record_tiny),
+    **dict.fromkeys(FAMILIES, record_family),
+    "phi4-short-context": lambda name: record_family(name, "phi4-longrope", 128),
+    **dict.fromkeys(["smollm2-short", *LARGER_MODELS], record_short),
+    "smollm2-long": record_long,
+}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or RECORDERS:

@@ -79,10 +79,14 @@ DTYPES = {"float32": np.float32, "float16": np.float16, "bfloat16": ml_dtypes.bf
 
 def write_llama(folder, *, seed=0, dtype="float32", shards=1, **config_overrides) -> Path:
     """Write a checkpoint with its tokenizer into `folder`, as transformers would save it."""
+    config = CONFIG | {"torch_dtype": dtype} | config_overrides
+    weights = {name: weight.astype(DTYPES[dtype]) for name, weight in random_weights(config, seed).items()}
+    return write_checkpoint(folder, config, weights, shards)
+
+
+def write_checkpoint(folder, config, weights, shards=1) -> Path:
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    config = CONFIG | {"torch_dtype": dtype} | config_overrides
-    weights = {name: weight.astype(DTYPES[dtype]) for name, weight in _random_weights(config, seed).items()}
     _write_weights(folder, weights, shards)
     _write_json(folder / "config.json", config)
     _write_json(folder / "generation_config.json", {"eos_token_id": config["eos_token_id"]})
@@ -94,7 +98,7 @@ def write_llama(folder, *, seed=0, dtype="float32", shards=1, **config_overrides
     return folder
 
 
-def _random_weights(config, seed):
+def random_weights(config, seed):
     random = np.random.RandomState(seed)  # unlike Generator's, its stream is the same in every NumPy release
     width, hidden = config["hidden_size"], config["intermediate_size"]
     head_size = config.get("head_dim") or width // config["num_attention_heads"]

@@ -2,12 +2,21 @@
 
 from swarm.checkpoints.config import Config
 from swarm.checkpoints.families.family import Family
+from swarm.checkpoints.families.gemma3 import GEMMA3, GEMMA3_WITH_VISION
+from swarm.checkpoints.families.granite import GRANITE, GRANITE_MOE
 from swarm.checkpoints.families.llama import LLAMA
-from swarm.checkpoints.families.mistral import MISTRAL
+from swarm.checkpoints.families.mistral import MISTRAL, MIXTRAL
+from swarm.checkpoints.families.phi3 import PHI3
+from swarm.checkpoints.families.qwen2 import QWEN2
+from swarm.checkpoints.families.qwen3 import QWEN3
+from swarm.checkpoints.families.qwen3_moe import QWEN3_MOE
+from swarm.checkpoints.families.smollm3 import SMOLLM3
 from swarm.checkpoints.files import quoted
 from swarm.errors import ModelError
 
-FAMILIES = (LLAMA, MISTRAL)
+FAMILIES = (
+    LLAMA, MISTRAL, MIXTRAL, QWEN2, QWEN3, QWEN3_MOE, SMOLLM3, PHI3, GEMMA3, GEMMA3_WITH_VISION, GRANITE, GRANITE_MOE
+)  # fmt: skip
 
 
 def family_of(config: Config) -> Family:
@@ -24,12 +33,14 @@ def family_of(config: Config) -> Family:
 
 
 def family_of_gguf(metadata: Config) -> Family:
-    families = {family.gguf_architecture: family for family in FAMILIES if family.gguf_architecture}
+    """Where two families share a name in GGUF, one has experts and the other has not."""
     architecture = metadata.text("general.architecture")
-    if architecture not in families:
-        raise _unsupported(metadata, quoted(architecture), list(families))
-    return families[architecture]
+    families = [family for family in FAMILIES if family.gguf and family.gguf.architecture == architecture]
+    if not families:
+        raise _unsupported(metadata, quoted(architecture), [each.gguf.architecture for each in FAMILIES if each.gguf])
+    has_experts = bool(metadata.nonzero(f"{architecture}.expert_count"))
+    return min(families, key=lambda family: family.has_experts != has_experts)
 
 
 def _unsupported(config: Config, name: str, supported: list[str]) -> ModelError:
-    return config.unsupported(f"the architecture {name}", f"use a model of the architecture {' or '.join(supported)}")
+    return config.unsupported(f"the architecture {name}", f"use one of {', '.join(dict.fromkeys(supported))}")
