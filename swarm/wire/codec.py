@@ -15,7 +15,7 @@ import msgpack
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from swarm.wire.messages import VERSION, Message
+from swarm.wire.messages import VERSION, Message, Partial
 
 MAX_FRAME_BYTES = 1 << 28
 _LENGTH = struct.Struct(">I")
@@ -42,6 +42,27 @@ def _plain(value: Any) -> object:
     if isinstance(value, np.generic):
         return value.item()
     return (value.start, value.stop) if isinstance(value, range) else tuple(vars(value).values())
+
+
+class PartialFrame:
+    """The frame of a `Partial` of known size, encoded once and then refilled.
+
+    A token's weights flush the caches between any two exchanges, and then `encode` and `Decoder` take longer than TCP.
+    """
+
+    def __init__(self, size_bytes: int) -> None:
+        marker = b"\xff" * 8
+        self.view = memoryview(bytearray(encode(Partial(marker, bytes(size_bytes)))))
+        self.data = self.view[len(self.view) - size_bytes :]
+        self._head = self.view[: len(self.view) - size_bytes]
+        self._before, _, self._after = bytes(self._head).partition(marker)
+
+    def fill(self, exchange: int, data: memoryview) -> None:
+        self._head[:], self.data[:] = self._before + exchange.to_bytes(8) + self._after, data
+
+    def belongs_to(self, exchange: int, missing_bytes: int = 0) -> bool:
+        head = self._before + exchange.to_bytes(8) + self._after
+        return head.startswith(self._head[: len(self.view) - missing_bytes] if missing_bytes else self._head)
 
 
 class Decoder:

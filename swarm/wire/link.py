@@ -3,13 +3,12 @@
 Other threads may only use `hang_up` and `hung_up`, which reach below TLS to the socket itself.
 """
 
-import os
 import selectors
 import socket
 import ssl
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TypeVar
 
@@ -23,7 +22,6 @@ HANDSHAKE_SECONDS = 10.0
 _SLICE_BYTES = 1 << 16
 _RECORD_BYTES = 1 << 14  # the most that one TLS record holds, so one read leaves nothing decrypted behind
 _KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 4}  # a device that vanishes is noticed in 30 s
-_yield_core: Callable[[], None] = getattr(os, "sched_yield", lambda: time.sleep(0))
 
 Expected = TypeVar("Expected", bound=Message)
 
@@ -82,7 +80,7 @@ class Link:
         except OSError as error:
             return not isinstance(error, BlockingIOError)
 
-    def post(self, frame: bytes) -> None:
+    def post(self, frame: bytes | memoryview) -> None:
         """Sends what it can at once. `settle` sends the rest."""
         self._outbox.append(memoryview(frame))
         self.write()
@@ -137,13 +135,24 @@ class Link:
             raise self._lost(error) from None
         raise self._lost("it closed the connection")
 
+    def read_into(self, space: memoryview) -> memoryview:
+        """For a frame of known length, which the caller checks. Returns the space that is still unfilled."""
+        try:
+            while space:
+                if not (count := self._socket.recv_into(space, len(space))):
+                    raise self._lost("it closed the connection")
+                space = space[count:]
+        except (ssl.SSLWantReadError, ssl.SSLWantWriteError):
+            pass
+        except OSError as error:
+            raise self._lost(error) from None
+        return space
+
     def _lost(self, cause: object) -> LinkError:
         return LinkError(self, f"was lost ({cause}): check that it is running, and start again")
 
 
-def settle(
-    links: Sequence[Link], expected: Sequence[Link], *, spin_seconds: float = 0.0, seconds: float | None = None
-) -> None:
+def settle(links: Sequence[Link], expected: Sequence[Link], *, seconds: float | None = None) -> None:
     """Returns once `links` have sent everything and each of `expected` has a message.
 
     It reads while it writes, or two large frames would wait for each other. Any of `links` failing raises LinkError.
@@ -159,15 +168,13 @@ def settle(
         waited = time.perf_counter() - started
         if seconds is not None and waited >= seconds:
             raise LinkError(waiting[0], f"did not answer in {seconds:.0f} s: check that it is running, and start again")
-        if waited < spin_seconds:
-            _yield_core()
-        else:
-            readable = _sleep(links, None if seconds is None else seconds - waited)
+        readable = sleep(links, None if seconds is None else seconds - waited)
         for link in waiting:
             link.write()
 
 
-def _sleep(links: Sequence[Link], seconds: float | None) -> list[Link]:
+def sleep(links: Sequence[Link], seconds: float | None = None) -> list[Link]:
+    """Until some of them can read or write more. Returns those."""
     with _Selector() as selector:
         for link in links:
             if events := selectors.EVENT_READ * (not link.inbox) | selectors.EVENT_WRITE * link.sending:

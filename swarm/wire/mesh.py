@@ -1,29 +1,41 @@
 """The all-reduce among the workers of a stage."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from time import perf_counter
-from typing import Any
+from time import sleep as pause
+from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from swarm.wire.codec import encode
-from swarm.wire.link import Link, LinkError, settle
-from swarm.wire.messages import Partial
+from swarm.wire.codec import PartialFrame
+from swarm.wire.link import Link, LinkError, sleep
 
 SPIN_SECONDS = 0.003  # a wake-up costs more than most waits take
 ONE_HOP_BYTES = 1 << 16
+_yield_core: Callable[[], None] = getattr(os, "sched_yield", lambda: pause(0))
+
+
+class _Swap(NamedTuple):
+    """What goes to one peer in a hop, and where its answer belongs."""
+
+    link: Link
+    source: memoryview
+    outgoing: PartialFrame
+    incoming: PartialFrame
+    target: memoryview
 
 
 class Mesh:
     def __init__(self, rank: int, peers: Mapping[int, Link], root: Link | None = None) -> None:
         """A failure of the `root` link ends any wait too."""
-        self._rank, self._peers, self._exchanges = rank, peers, 0
-        self._links = list(peers.values())
-        self._watched = [*self._links, root] if root else self._links
-        self.waiting_seconds = 0.0  # for the others' sums to start arriving, in all exchanges so far
+        self._rank, self._peers, self._watched, self._exchanges = rank, peers, [root] if root else [], 0
+        self._parts = self._summed = np.empty(0)
+        self._hops: list[list[_Swap]] = []
+        self.waiting_seconds = 0.0  # for sums that had not yet arrived, in all exchanges so far
 
     def gather(self, parts: NDArray[Any]) -> int:
         """See `swarm_kernels.backend.Gather`. Parts are float32, or bfloat16 carried as uint16.
@@ -31,34 +43,71 @@ class Mesh:
         Small parts go to everyone in one hop. Large ones take two hops and far fewer bytes: each worker sums one
         piece and shares the result. Both routes add in rank order and round once, so they give the same bits.
         """
-        mine = parts[self._rank]
-        if len(parts) < 3 or mine.nbytes <= ONE_HOP_BYTES:
-            self._exchange(mine, parts)
+        if parts is not self._parts:
+            self._route(parts)
+        self._exchange(self._hops[0])
+        if len(self._hops) == 1:
             return len(parts)
-        pieces = [slice(*ends) for ends in pairwise(len(mine) * rank // len(parts) for rank in range(len(parts) + 1))]
-        summed = parts[:, pieces[self._rank]]
-        self._exchange([mine[piece] for piece in pieces], summed)
-        numbers = summed.view(ml_dtypes.bfloat16) if parts.dtype == np.uint16 else summed
+        numbers = self._summed.view(ml_dtypes.bfloat16) if parts.dtype == np.uint16 else self._summed
         total = numbers[0].astype(np.float32)
         for part in numbers[1:]:
             total += part.astype(np.float32)
         numbers[0] = total
-        self._exchange(summed[0], [parts[0, piece] for piece in pieces])
+        self._exchange(self._hops[1])
         return 1
 
-    def _exchange(
-        self, outgoing: NDArray[Any] | list[NDArray[Any]], incoming: NDArray[Any] | list[NDArray[Any]]
-    ) -> None:
-        """Sends one array to all, or each its own from a list, and fills `incoming` by rank."""
+    def _route(self, parts: NDArray[Any]) -> None:
+        self._parts, mine, devices = parts, parts[self._rank], len(parts)
+        if devices < 3 or mine.nbytes <= ONE_HOP_BYTES:
+            self._hops = [self._hop([mine] * devices, list(parts))]
+            return
+        pieces = [slice(*ends) for ends in pairwise(len(mine) * rank // devices for rank in range(devices + 1))]
+        self._summed = parts[:, pieces[self._rank]]
+        self._hops = [
+            self._hop([mine[piece] for piece in pieces], list(self._summed)),
+            self._hop([self._summed[0]] * devices, [parts[0, piece] for piece in pieces]),
+        ]
+
+    def _hop(self, sources: Sequence[NDArray[Any]], targets: Sequence[NDArray[Any]]) -> list[_Swap]:
+        ends = (
+            (link, sources[rank].data.cast("B"), targets[rank].data.cast("B")) for rank, link in self._peers.items()
+        )
+        return [_Swap(link, out, PartialFrame(len(out)), PartialFrame(len(into)), into) for link, out, into in ends]
+
+    def _exchange(self, swaps: list[_Swap]) -> None:
         number = self._exchanges = self._exchanges + 1
-        shared = None if isinstance(outgoing, list) else encode(Partial(number, outgoing.tobytes()))
-        for rank, link in self._peers.items():
-            link.post(shared or encode(Partial(number, outgoing[rank].tobytes())))
-        started = perf_counter()
-        settle(self._watched, self._links, spin_seconds=SPIN_SECONDS)
-        self.waiting_seconds += perf_counter() - started
-        for rank, link in self._peers.items():
-            partial, target = link.take(Partial), incoming[rank].data.cast("B")
-            if partial.exchange != number or len(partial.data) != len(target):
+        for link, source, outgoing, _, _ in swaps:
+            outgoing.fill(number, source)
+            link.post(outgoing.view)
+        unfinished = {}
+        for link, _, _, incoming, _ in swaps:
+            if (space := link.read_into(incoming.view)) or link.sending:
+                unfinished[link] = space
+        if unfinished:
+            self._finish(swaps, unfinished)
+        for link, _, _, incoming, target in swaps:
+            if not incoming.belongs_to(number):
                 raise LinkError(link, "is out of step")
-            target[:] = partial.data
+            target[:] = incoming.data
+
+    def _finish(self, swaps: list[_Swap], unfinished: dict[Link, memoryview]) -> None:
+        """Reads while it writes, or two large frames would wait for each other."""
+        started = perf_counter()
+        while unfinished:
+            if perf_counter() - started < SPIN_SECONDS:
+                _yield_core()
+            else:
+                self._sleep(swaps, unfinished)
+            for link, space in list(unfinished.items()):
+                link.write()
+                unfinished[link] = link.read_into(space)
+                if not (unfinished[link] or link.sending):
+                    del unfinished[link]
+        self.waiting_seconds += perf_counter() - started
+
+    def _sleep(self, swaps: list[_Swap], unfinished: dict[Link, memoryview]) -> None:
+        for link, _, _, incoming, _ in swaps:  # the rest of a frame of another size may never come
+            if link in unfinished and not incoming.belongs_to(self._exchanges, len(unfinished[link])):
+                raise LinkError(link, "is out of step")
+        for root in set(sleep([*unfinished, *self._watched])) - unfinished.keys():
+            root.read()

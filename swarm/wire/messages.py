@@ -118,7 +118,9 @@ class Result:
 class Partial:
     """Partial sums, between workers."""
 
-    exchange: int  # counts the link's exchanges, so that a step out of line is an error and never a wrong sum
+    exchange: (
+        bytes  # counts the link's exchanges in 8 bytes, so that a step out of line is an error and never a wrong sum
+    )
     data: bytes
 
 

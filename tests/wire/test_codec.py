@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from swarm.wire.codec import MAX_FRAME_BYTES, Decoder, ProtocolError, VersionError, encode
-from swarm.wire.messages import VERSION, Message, Partial, PeerHello
+from swarm.wire.messages import VERSION, Message, PeerHello
 
 INTEGERS = st.integers(-(2**63), 2**63 - 1)
 
@@ -58,7 +58,7 @@ def test_messages_survive_at_once_and_a_byte_at_a_time(messages):
 
 
 def test_a_frame_is_as_documented():
-    assert encode(Partial(np.int64(7), b"ab")) == framed(VERSION, "Partial", [7, b"ab"])
+    assert encode(PeerHello(np.int64(7), 2)) == framed(VERSION, "PeerHello", [7, 2])
 
 
 @given(values_of(Message), st.data())

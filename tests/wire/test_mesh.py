@@ -55,9 +55,9 @@ def test_all_get_the_sum_of_16_mb_parts_in_rank_order(links, monkeypatch, dtype,
     assert [result == expected for result in results] == [True] * 3
 
 
-@pytest.mark.parametrize("stray", [Partial(2, bytes(16)), Partial(1, bytes(12))])
+@pytest.mark.parametrize("stray", [Partial((2).to_bytes(8), bytes(16)), Partial((1).to_bytes(8), bytes(12))])
 def test_a_peer_out_of_step_is_an_error_and_never_a_wrong_sum(links, stray):
-    links[1][0].send(Partial(1, bytes(16)))
+    links[1][0].send(Partial((1).to_bytes(8), bytes(16)))
     links[2][0].send(stray)
     with pytest.raises(WorkerError, match="rank 2 is out of step"):
         Mesh(0, links[0]).gather(np.zeros((3, 4), np.float32))

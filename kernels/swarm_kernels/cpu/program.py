@@ -1,6 +1,7 @@
 """A recorded forward pass, ready to replay."""
 
 from dataclasses import dataclass
+from functools import cache
 from itertools import groupby
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -46,20 +47,24 @@ class CpuProgram:
         parts: NDArray[Any],
     ) -> None:
         self._pool, self._operations, self._step = pool, operations, step  # the operations keep their arrays alive
-        self._inputs, self._result, self._parts = inputs, result, parts
+        self._inputs, self._result = inputs, result
+        self._parts = cache(lambda rows: parts[:, : rows * inputs.width])  # the same object, so that a route is kept
         words = [each.grid.operation(each.address, list(map(to_word, each.arguments))) for each in operations]
         self._words = np.array(words, np.int64)
+        self._part_count = step.parts.data  # memoryviews are quicker to index than arrays
         self._address = to_word(self._words)
-        self._pauses = [(index + 1, each.gather_after) for index, each in enumerate(operations) if each.gather_after]
+        self._pauses = [
+            (index + 1, each.gather_after.used.data) for index, each in enumerate(operations) if each.gather_after
+        ]
 
     def run(self, batch: Batch, gather: Gather, seconds: dict[str, float] | None = None) -> NDArray[np.float32]:
         self._step.load(batch)
         self._inputs.data[: len(batch.inputs), : batch.inputs.shape[1]] = batch.inputs
         first = 0
-        for end, partial in self._pauses:
+        for end, used in self._pauses:
             self._replay(first, end, seconds)
-            if rows := partial.used.item():
-                self._step.parts[0] = gather(self._parts[:, : rows * partial.width])
+            if rows := used[0]:
+                self._part_count[0] = gather(self._parts(rows))
             first = end
         self._replay(first, len(self._operations), seconds)
         return self._result.data[: self._result.used.item()]
