@@ -5,41 +5,82 @@ import logging
 import os
 import signal
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from swarm.errors import InputError
-from swarm.wire.address import Address
+from swarm.sizes import parse_size
+from swarm.stored import Stored, settings_file
+from swarm.wire.address import PORT, Address
+from swarm.wire.key import load_key
 from swarm_nodes import terminal
 
-
-def serve(address: Address, **settings: Any) -> None:
-    """The keywords are the fields of `WorkerSettings`."""
-    for stop in signal.SIGINT, signal.SIGTERM:
-        signal.signal(stop, lambda *_: os._exit(0))  # an ordinary exit would free weights that kernels are reading
-    listener = _listen(address)
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # before NumPy is imported: a worker has no use for its threads
-
-    from swarm.wire.key import load_key
+if TYPE_CHECKING:
     from swarm.worker.server import Worker
     from swarm.worker.settings import WorkerSettings
 
-    worker, bound = Worker(WorkerSettings(**settings), load_key()), Address(*listener.getsockname()[:2])
+
+def check(stored: Stored) -> None:
+    """Raises what starting with these settings would."""
+    _listen(stored).close()
+    _settings(stored)
+
+
+def serve(stored: Stored) -> None:
+    for stop in signal.SIGINT, signal.SIGTERM:
+        signal.signal(stop, lambda *_: os._exit(0))  # an ordinary exit would free weights that kernels are reading
+    listener, settings, key = _listen(stored), _settings(stored), load_key()
+
+    from swarm.worker.server import Worker
+
+    worker, bound = Worker(settings, key), Address(*listener.getsockname()[:2])
     _log_to_standard_error()
     name, threads = worker.settings.name, worker.settings.threads
+    if listener.family == socket.AF_INET and (stored.paired or not bound.is_loopback):
+        _answer_searches(worker, key, bound)
     terminal.write(f"{name} is listening on {bound} (threads: {threads}, instruction set: {worker.isa.name})\n")
-    if bound.is_loopback:
+    if bound.is_loopback and not stored.paired:
         terminal.say(
-            "Only this machine can reach it. To let others in, add --host with an address of this device "
-            "(or 0.0.0.0), and set the same SWARM_KEY on every device."
+            "Only this machine can reach it. To let others in, run the line that `swarm-root invite` prints; "
+            "or add --host with an address of this device, and set the same SWARM_KEY on every device."
         )
     serving = ThreadPoolExecutor(1).submit(worker.serve, listener)
     while not wait([serving], timeout=0.5).done:  # on Windows, Ctrl-C can't end an endless wait
-        pass
+        if stored.paired and not settings_file().exists():
+            terminal.say("Stopping, since this device has left the swarm.")
+            os._exit(0)
     serving.result()
 
 
-def _listen(address: Address) -> socket.socket:
+def _settings(stored: Stored) -> "WorkerSettings":
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # before NumPy is imported: a worker has no use for its threads
+
+    from swarm.worker.settings import WorkerSettings
+
+    memory = None if stored.memory is None else parse_size(stored.memory)
+    given: dict[str, Any] = {"name": stored.name, "threads": stored.threads, "memory_bytes": memory}
+    return WorkerSettings(**{name: value for name, value in given.items() if value is not None})
+
+
+def _answer_searches(worker: "Worker", key: bytes, bound: Address) -> None:
+    from swarm.worker.responder import Responder
+    from swarm_tools.causes import WSL_NAT
+    from swarm_tools.wsl import behind_wsl_nat
+
+    if behind_wsl_nat():
+        terminal.say(f"Warning: {WSL_NAT}")
+    try:
+        responder = Responder(key, bound, worker.settings.name)
+    except OSError as error:
+        terminal.say(f"Cannot use UDP port {PORT} ({error.strerror}), so roots must name this worker with --workers.")
+    else:
+        threading.Thread(target=responder.serve, args=[lambda: worker.busy_with], daemon=True).start()
+
+
+def _listen(stored: Stored) -> socket.socket:
+    host = stored.host or ("0.0.0.0" if stored.paired else "127.0.0.1")
+    address = Address(host.strip("[]"), PORT if stored.port is None else stored.port)
     try:
         family, *_, place = socket.getaddrinfo(*address, type=socket.SOCK_STREAM)[0]
         return socket.create_server(place, family=family)

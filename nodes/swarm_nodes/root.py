@@ -6,8 +6,11 @@ import typer
 
 from swarm_nodes import terminal
 from swarm_nodes.commands.bench import bench
+from swarm_nodes.commands.cache import cache
 from swarm_nodes.commands.chat import chat
+from swarm_nodes.commands.doctor import doctor
 from swarm_nodes.commands.evaluate import evaluate
+from swarm_nodes.commands.invite import invite
 from swarm_nodes.commands.run import run
 from swarm_nodes.option_groups import with_option_groups
 from swarm_nodes.program import Version, execute, new_app
@@ -26,4 +29,10 @@ def main() -> None:
     app.callback(invoke_without_command=True)(introduce)
     for name, command in COMMANDS.items():
         app.command(name)(with_option_groups(command))
+    for command in invite, doctor, cache:
+        app.command()(command)
     execute(app)
+
+
+if __name__ == "__main__":
+    main()

@@ -32,6 +32,15 @@ class LinkError(WorkerError):
         self.link = link
 
 
+class UnreachableError(WorkerError):
+    def __init__(self, address: Address, cause: OSError) -> None:
+        super().__init__(
+            f"cannot reach a worker at {address} ({cause.strerror or cause}): "
+            "start swarm-worker there, or ask `swarm-root doctor` with that address"
+        )
+        self.cause = cause
+
+
 class Link:
     def __init__(self, connection: ssl.SSLSocket, name: str) -> None:
         self.name, self.inbox = name, deque[Message]()
@@ -47,10 +56,7 @@ class Link:
         try:
             connection = socket.create_connection(address, seconds)
         except OSError as error:
-            raise WorkerError(
-                f"cannot reach a worker at {address} ({error.strerror or error}): "
-                "start swarm-worker there, and check its --host, the port and the firewall"
-            ) from None
+            raise UnreachableError(address, error) from None
         try:
             return cls(tls.client.wrap_socket(connection), f"worker {address}")
         except ssl.SSLCertVerificationError:

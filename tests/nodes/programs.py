@@ -13,10 +13,12 @@ SCRIPTS = Path(sysconfig.get_path("scripts"))
 
 
 @contextmanager
-def started(program, *arguments, env=None, **streams):
+def started(program, *arguments, env=None, on=None, **streams):
+    """`on` is a host of support.network."""
     streams = {"stdin": DEVNULL, "stdout": PIPE, "stderr": PIPE} | streams
-    command = [SCRIPTS / program, *map(str, arguments)]
-    with subprocess.Popen(command, env=os.environ | (env or {}), **streams) as process:
+    command = [*(on.prefix if on else ()), SCRIPTS / program, *map(str, arguments)]
+    environment = os.environ | (on.environment if on else {}) | (env or {})
+    with subprocess.Popen(command, env=environment, **streams) as process:
         try:
             yield process
         finally:

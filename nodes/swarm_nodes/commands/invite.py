@@ -1,0 +1,22 @@
+"""swarm-root invite"""
+
+from pathlib import Path
+
+from swarm_nodes import terminal
+
+
+def invite() -> None:
+    """Pair this machine, and print the line to paste on every other device."""
+    from swarm.pairing import pair
+    from swarm.stored import load_stored
+    from swarm.wire.key import load_key
+
+    key = load_key()
+    mention_old_key(pair(key, load_stored()))
+    terminal.say("Paste this on each device. Keep it private: whoever has the key can use them all.")
+    terminal.write(f"swarm-worker join {key.hex()}\n")
+
+
+def mention_old_key(kept: Path | None) -> None:
+    if kept:
+        terminal.say(f"This device had another key, which is now in {kept}. To go back, join with that one.")
