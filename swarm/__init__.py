@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from swarm.errors import InputError, ModelError, SwarmError, WorkerError
+from swarm.wire.ciphers import prefer_chacha20_without_aes
 
 if TYPE_CHECKING:
     from swarm.api import Swarm
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
     from swarm.root.observer import Observer
 
 __all__ = ["Answer", "InputError", "ModelError", "Observer", "Piece", "Swarm", "SwarmError", "WorkerError"]
+
+prefer_chacha20_without_aes()
 
 
 def __getattr__(name: str) -> Any:

@@ -11,6 +11,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, Encoding, PrivateFormat
 
+_PRIORITIZE_CHACHA = 1 << 21  # OpenSSL's option: a client that puts ChaCha20 first gets it
+
 
 class Tls:
     def __init__(self, key: bytes) -> None:
@@ -22,6 +24,7 @@ class Tls:
         sealed = private.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, BestAvailableEncryption(password))
         self.client, self.server = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.server.num_tickets = 0
+        self.server.options |= _PRIORITIZE_CHACHA
         with tempfile.TemporaryDirectory() as folder:  # ssl reads keys only from files; the password stays in memory
             chain = Path(folder) / "chain.pem"
             chain.write_bytes(certificate + sealed)

@@ -2,10 +2,9 @@
 
 import json
 import shutil
-import subprocess
 import sys
 from contextlib import ExitStack
-from subprocess import DEVNULL, PIPE
+from subprocess import PIPE
 
 import psutil
 import pytest
@@ -185,14 +184,14 @@ def test_missing_devices_are_left_out_and_the_doctor_names_each_cause(home, mode
     assert addresses(root_json("run", model, *ASK, *way_round, on=laptop))[1] == f"{no_broadcast.address}:7470"
 
 
-def test_a_busy_worker_is_left_out_and_not_disturbed(home, model, endless_model):
+def test_a_busy_worker_is_left_out_and_not_disturbed(home, model):
     laptop, desktop, pi = (home.host(key=KEY) for _ in range(3))
-    home.worker(pi, "--name", "pi")
-    first = home.start("swarm-root", "run", endless_model, "Hi", "--workers", pi.address, on=desktop, stderr=DEVNULL)
-    assert first.stdout.read(1)
+    worker = home.worker(pi, "--name", "pi")
+    first = home.start("swarm-root", "chat", model, *ASK[1:], "--workers", pi.address, on=desktop, stdin=PIPE)
+    read_until(worker.stderr, b"Working for")
     assert line_about("pi (", doctor(laptop)).startswith("ok") and "is busy with" in doctor(laptop, pi.address)
     for host in laptop, pi:
         second = root("run", model, *ASK, "--json", on=host)
         assert len(json.loads(second.stdout)["devices"]) == 1 and "is busy with" in second.stderr
-    with pytest.raises(subprocess.TimeoutExpired):
-        first.wait(0)
+    answer, _ = first.communicate(b"Hi\n")
+    assert first.returncode == 0 and answer.strip()
