@@ -51,4 +51,5 @@ def open_gguf(path: Path, name: str) -> Checkpoint:
     model = family.describe(config.with_defaults(family.defaults))
     weights = {key: tensor for key, tensor in stored.items() if key not in ROPE_TENSORS}
     tensors = match_tensors(name, model, weights, {**_TENSOR_NAMES, **family.gguf.tensor_names}, tied=True)
-    return Checkpoint(name, model, tensors, family.gguf.adjacent_rope_pairs, text_source=header.metadata)
+    text_source = {**header.metadata, **family.gguf.tokenizer(metadata)}
+    return Checkpoint(name, model, tensors, family.gguf.adjacent_rope_pairs, text_source)

@@ -1,5 +1,6 @@
 """Reads the tokenizer, templates and generation settings that a GGUF file's metadata holds."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -31,13 +32,14 @@ def gguf_text(metadata: Mapping[str, Any]) -> Text:
     ids = {role: id_ for role, id_ in ids.items() if 0 <= id_ < len(pieces)}
     end_tokens = {ids[role] for role in ("eos", "eot", "eom") if role in ids}
 
-    added = {}
+    added, strip_after = {}, fields.get("strip_after")  # a compiled pattern from the family, never from the file
     kinds = np.asarray(fields["token_type"])
     for id_ in np.flatnonzero(np.isin(kinds, (Kind.UNKNOWN, Kind.CONTROL, Kind.USER_DEFINED))).tolist():
         if pieces[id_] in _END_SPELLINGS and kinds[id_] == Kind.CONTROL:
             end_tokens.add(id_)
         special = bool(kinds[id_] != Kind.USER_DEFINED or id_ in end_tokens)
-        added[id_] = AddedToken(pieces[id_], special=special, normalized=False)
+        strips = isinstance(strip_after, re.Pattern) and bool(strip_after.match(pieces[id_]))
+        added[id_] = AddedToken(pieces[id_], special=special, rstrip=strips, normalized=False)
 
     if fields["model"] not in _READERS:
         raise ModelError(f"the GGUF tokenizer {fields['model']!r} is not implemented: {_USE_ORIGINAL}")

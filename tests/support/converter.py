@@ -13,15 +13,16 @@ from support.families import FAMILIES, family_weights
 RECORDED = json.loads(CONVERTED.read_text())
 
 
-def convert(path, name, kind=gguf.GGMLQuantizationType.F32):
+def convert(path, name, kind=gguf.GGMLQuantizationType.F32, tokenizer=None):
     """`kind` is for the matrices whose rows are whole blocks, other than routers."""
     recorded, vocabulary = RECORDED[name], FAMILIES[name]["vocab_size"]
     tensors = _tensors(name, recorded["architecture"]) | {key: np.float32(v) for key, v in recorded["lists"].items()}
     assert {key: fingerprint(values) for key, values in tensors.items()} == recorded["tensors"]
-    tokenizer = {"model": "llama", "tokens": [f"t{token}" for token in range(vocabulary)]}
-    tokenizer |= {"scores": [0.0] * vocabulary, "token_type": [1] * vocabulary}
+    plain = {"model": "llama", "tokens": [f"t{token}" for token in range(vocabulary)]}
+    plain |= {"scores": [0.0] * vocabulary, "token_type": [1] * vocabulary}
+    tokenizer = tokenizer or {f"tokenizer.ggml.{key}": value for key, value in plain.items()}
     writer = gguf.GGUFWriter(path, recorded["architecture"])
-    for key, value in (recorded["metadata"] | {f"tokenizer.ggml.{key}": v for key, v in tokenizer.items()}).items():
+    for key, value in (recorded["metadata"] | tokenizer).items():
         writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
     for key, values in tensors.items():
         if values.ndim > 1 and values.shape[-1] % 32 == 0 and "gate_inp" not in key:

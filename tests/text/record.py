@@ -52,6 +52,11 @@ TEKKEN = (
     r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*"
     r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+GPT_4O = (
+    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+    r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+    r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 
 def answers(tokenizer):
@@ -86,6 +91,7 @@ def word_splits():
         "llama-bpe": [pre_tokenizers.Split(Regex(LLAMA_3), "isolated"), only_bytes],
         "qwen2": [pre_tokenizers.Split(Regex(QWEN_2), "isolated"), only_bytes],
         "tekken": [pre_tokenizers.Split(Regex(TEKKEN), "isolated"), only_bytes],
+        "gpt-4o": [pre_tokenizers.Split(Regex(GPT_4O), "isolated"), only_bytes],
     }.items():
         tokenizer = Tokenizer(models.BPE(vocabulary, merges, ignore_merges=name in ("llama-bpe", "tekken")))
         tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
@@ -95,22 +101,26 @@ def word_splits():
     return {"tokens": sorted(vocabulary, key=vocabulary.get), "merges": [" ".join(m) for m in merges], "ids": ids}
 
 
-def llama_style(metaspace):
-    """A tiny tokenizer.json in either of the forms that Llama 2's and Mistral's were converted to."""
+def llama_style(form):
+    """A tiny tokenizer.json in the form that Mistral's, Llama 2's or Gemma's was converted to."""
     model = trained(Tokenizer(models.BPE()), ["▁Hello▁world", "▁Why▁is▁the▁sky▁blue?"], 50)
     pieces = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), *model["vocab"]]
     merges = [tuple(pair) for pair in model["merges"]]
     vocabulary = {piece: id_ for id_, piece in enumerate(pieces)}
     tokenizer = Tokenizer(models.BPE(vocabulary, merges, unk_token="<unk>", fuse_unk=True, byte_fallback=True))
     tokenizer.add_special_tokens([*pieces[:3], AddedToken("<|im_end|>", rstrip=True, normalized=False)])
-    if metaspace:
+    steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1)]
+    if form == "gemma":
+        tokenizer.normalizer = normalizers.Replace(" ", "▁")
+        tokenizer.pre_tokenizer = pre_tokenizers.Split(" ", "merged_with_previous")
+        tokenizer.add_tokens([AddedToken(run, normalized=False) for run in ("\n", "\n\n", "▁▁")])
+        steps.pop()
+    elif form == "metaspace":
         tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
     else:
         tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
     tokenizer.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 1)])
-    tokenizer.decoder = decoders.Sequence(
-        [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1)]
-    )
+    tokenizer.decoder = decoders.Sequence(steps)
     settings = {"bos_token": "<s>", "eos_token": "</s>", "chat_template": TEMPLATE}
     files = {"tokenizer.json": json.loads(tokenizer.to_str()), "tokenizer_config.json": settings}
     return {"files": files, **answers(PreTrainedTokenizerFast(tokenizer_object=tokenizer, **settings))}
@@ -124,8 +134,7 @@ if __name__ == "__main__":
         "variables": VARIABLES,
         # AutoTokenizer would swap the pre-tokenizer in the model's file for GPT-2's, which has no rule for digits.
         "smollm2": answers(PreTrainedTokenizerFast.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")),
-        "metaspace": llama_style(metaspace=True),
-        "prepend": llama_style(metaspace=False),
+        **{form: llama_style(form) for form in ("metaspace", "prepend", "gemma")},
         "word_splits": word_splits(),
     }
     lines = ",\n".join(f"{json.dumps(key)}: {json.dumps(value)}" for key, value in recorded.items())

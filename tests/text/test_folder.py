@@ -8,7 +8,7 @@ import pytest
 from swarm.errors import InputError, ModelError
 
 
-@pytest.mark.parametrize("name", ["smollm2", "metaspace", "prepend"])
+@pytest.mark.parametrize("name", ["smollm2", "metaspace", "prepend", "gemma"])
 def test_texts_and_chats_get_the_ids_that_transformers_gives(name, recorded, saved, request):
     expected = recorded[name]
     text = saved(expected["files"]) if "files" in expected else request.getfixturevalue(name)

@@ -3,6 +3,8 @@ import json
 import numpy as np
 import pytest
 
+from support.converter import convert
+from swarm.checkpoints.open import open_checkpoint
 from swarm.errors import ModelError
 from swarm.text.load import load_text
 
@@ -31,12 +33,30 @@ def test_smollm2_gets_the_ids_of_its_original_tokenizer(smollm2_folder, recorded
     assert [text.encode_chat(chat) for chat in recorded["chats"]] == expected["chats"]
 
 
-@pytest.mark.parametrize("name", ["gpt-2", "smollm", "llama-bpe", "qwen2", "tekken"])
+@pytest.mark.parametrize("name", ["gpt-2", "smollm", "llama-bpe", "qwen2", "tekken", "gpt-4o"])
 def test_each_pre_tokenizer_splits_as_its_original(recorded, name):
     expected = recorded["word_splits"]
     text = load_text(metadata(expected["tokens"], expected["merges"], {}, pre=name, add_bos_token=False))
     assert [text.encode(prompt) for prompt in recorded["texts"]] == expected["ids"][name]
     assert list(expected["ids"].values()).count(expected["ids"][name]) == 1  # the texts tell the splits apart
+
+
+def text_of_file(path, family, stored):
+    stored = {key: value.tolist() if isinstance(value, np.ndarray) else value for key, value in stored.items()}
+    return load_text(open_checkpoint(convert(path / "model.gguf", family, tokenizer=stored)).text_source)
+
+
+def test_granite_splits_as_gpt_2_whatever_its_file_says(tmp_path, recorded):
+    expected = recorded["word_splits"]
+    text = text_of_file(tmp_path, "granite", metadata(expected["tokens"], expected["merges"], {}, pre="refact"))
+    assert [text.encode(prompt) for prompt in recorded["texts"]] == expected["ids"]["gpt-2"]
+
+
+@pytest.mark.parametrize(("family", "tokens"), [("phi3", [1, 4, 2, 3, 4]), ("mistral", [1, 3, 4, 2, 3, 4])])
+def test_only_phi_3s_markers_swallow_the_line_break_after_them(tmp_path, family, tokens):
+    pieces, kinds = ["<unk>", "<|user|>", "<|endoftext|>", "\n", "a"], {"<|user|>": CONTROL, "<|endoftext|>": CONTROL}
+    stored = metadata(pieces, ["a a"], kinds, model="llama", scores=[0.0] * 5, add_space_prefix=False)
+    assert text_of_file(tmp_path, family, stored).encode("<|user|>\na<|endoftext|>\na") == tokens
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ class Gguf:
     options: Mapping[str, str] = field(default_factory=dict)  # from metadata keys to those of config.json
     implied: Callable[[Config], Mapping[str, Any]] = lambda options: {}  # settings that it leaves out
     tensor_names: Mapping[str, str] = field(default_factory=dict)
+    tokenizer: Callable[[Config], Mapping[str, Any]] = lambda metadata: {}  # metadata that it loses or gets wrong
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from swarm_kernels.backend import Routing
 
 
 def describe(config: Config, routing: Routing | None = None) -> Model:
+    config.allow_only("use_rope", True)
     attention = replace(parts.attention(config), scale=config.number("attention_multiplier", 1.0))
     layer = Layer(attention, parts.feed_forward(config, routing=routing), parts.biases(config, routing))
     return parts.model(
@@ -22,28 +23,30 @@ def describe(config: Config, routing: Routing | None = None) -> Model:
     )
 
 
-_MULTIPLIERS = {
-    "attention.scale": "attention_multiplier",
-    "embedding_scale": "embedding_multiplier",
-    "residual_scale": "residual_multiplier",
-    "logit_scale": "logits_scaling",
-}
+def _tokenizer(metadata: Config) -> dict[str, str]:
+    """The converter takes it for StarCoder's, which cuts digits from the spaces before them. Granite's does not."""
+    return {"tokenizer.ggml.pre": "gpt-2"} if metadata.text("tokenizer.ggml.pre", "") == "refact" else {}
 
 
-def _gguf(architecture: str) -> Gguf:
-    def implied(options: Config) -> dict[str, object]:
-        options.allow_only("rope.scaling.finetuned", True)  # here, False means that there is no RoPE
-        return {}
-
-    return Gguf(architecture, adjacent_rope_pairs=True, options=_MULTIPLIERS, implied=implied)
-
+_GGUF = Gguf(
+    "granite",
+    adjacent_rope_pairs=True,
+    options={
+        "attention.scale": "attention_multiplier",
+        "embedding_scale": "embedding_multiplier",
+        "residual_scale": "residual_multiplier",
+        "logit_scale": "logits_scaling",
+        "rope.scaling.finetuned": "use_rope",
+    },
+    tokenizer=_tokenizer,
+)
 
 GRANITE = Family(
     model_type="granite",
     architecture="GraniteForCausalLM",
     describe=describe,
     tensor_names=LLAMA.tensor_names,
-    gguf=_gguf("granite"),
+    gguf=_GGUF,
     defaults=LLAMA.defaults,
 )
 
@@ -57,6 +60,6 @@ GRANITE_MOE = Family(
         **dict.fromkeys(["{}.{}.gate", "{}.{}.up"], "model.layers.{}.block_sparse_moe.input_linear.weight"),
         "{}.{}.down": "model.layers.{}.block_sparse_moe.output_linear.weight",
     },
-    gguf=_gguf("granitemoe"),
+    gguf=replace(_GGUF, architecture="granitemoe"),
     defaults={**LLAMA.defaults, "num_experts": 8, "num_experts_per_tok": 2},
 )

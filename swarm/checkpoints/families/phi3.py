@@ -1,5 +1,7 @@
 """Phi-3, Phi-3.5 and Phi-4: fused matrices, RoPE on part of each head, and LongRoPE."""
 
+import re
+
 from swarm.checkpoints.config import Config
 from swarm.checkpoints.families import parts
 from swarm.checkpoints.families.family import Family, Gguf
@@ -17,6 +19,12 @@ def describe(config: Config) -> Model:
     return parts.model(config, [Layer(each, parts.feed_forward(config)) for each in attentions])
 
 
+def _tokenizer(metadata: Config) -> dict[str, re.Pattern[str]]:
+    """Phi-3's markers swallow the white space after them, which its chat template relies on."""
+    is_phi3 = metadata.text("tokenizer.ggml.model", "") == "llama"
+    return {"tokenizer.ggml.strip_after": re.compile(r"</s>|<\|(?!endoftext)")} if is_phi3 else {}
+
+
 PHI3 = Family(
     model_type="phi3",
     architecture="Phi3ForCausalLM",
@@ -30,6 +38,7 @@ PHI3 = Family(
         "phi3",
         tensor_names=dict.fromkeys(_ATTENTION, "blk.{}.attn_qkv.weight")
         | dict.fromkeys(_FEED_FORWARD, "blk.{}.ffn_up.weight"),
+        tokenizer=_tokenizer,
     ),
     defaults={"max_position_embeddings": 4096, "original_max_position_embeddings": 4096, "rms_norm_eps": 1e-5},
 )
