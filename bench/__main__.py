@@ -6,7 +6,7 @@ import tempfile
 from argparse import ArgumentParser
 from pathlib import Path
 
-from bench import loading, push, quality, speed
+from bench import experts, loading, push, quality, speed
 from bench.chart import draw
 from bench.lab import Lab, Row
 from swarm.worker.settings import chosen_isa
@@ -18,6 +18,7 @@ GROUPS = {
     "two-workers": speed.two_workers,
     "lengths": speed.lengths,
     "shapes": speed.shapes,
+    "experts": experts.experts,
     "first-load": loading.first_load,
     "second-start": loading.second_start,
     "memory": loading.memory,

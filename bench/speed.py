@@ -11,6 +11,9 @@ from bench.llama import LlamaBench, Work
 from bench.servers import servers, swarm_worker
 from bench.shapes import SHAPES, random_gguf
 from swarm import Swarm
+from swarm.checkpoints.open import open_checkpoint
+from swarm.plan.units import read_bytes
+from swarm.root.packing import Packer
 
 _bandwidth = cache(Bandwidth)
 _UNIT = "tokens/s"
@@ -26,10 +29,10 @@ def our_rate(llm: Swarm, work: Work) -> float:
     return rates.prefill_tokens_per_second or rates.decode_tokens_per_second
 
 
-def bytes_a_token(llm: Swarm, work: Work) -> int:
-    """The weights, and the 16-bit keys and values at the mean position."""
-    position_bytes = sum(4 * layer.attention.kv_heads * layer.attention.head_size for layer in llm.model.layers)
-    return sum(each.weight_bytes for each in llm.usage()) + position_bytes * (work.depth + work.new_tokens // 2)
+def bytes_a_token(llm: Swarm, model: Path, work: Work) -> int:
+    """The weights that it uses, and the keys and values at the mean position."""
+    formats, position = Packer(open_checkpoint(model), "auto").formats, work.depth + work.new_tokens // 2
+    return sum(read_bytes(llm.model, share, formats, position) for share in llm.plan.shares)
 
 
 def compare(lab: Lab, model: Path, works: dict[str, Work]) -> Iterator[Row]:
@@ -41,7 +44,7 @@ def compare(lab: Lab, model: Path, works: dict[str, Work]) -> Iterator[Row]:
                 yield Row(title, _UNIT, ours, theirs)
             else:
                 ours, limit, theirs = take_turns(lab.repeats, sides[0], _bandwidth(len(lab.cores)), sides[1])
-                read = ours * bytes_a_token(llm, work)
+                read = ours * bytes_a_token(llm, model, work)
                 note = f"{read / 1e9:.1f} GB/s, {read / limit:.0%} of the {limit / 1e9:.1f} GB/s limit"
                 yield Row(title, _UNIT, ours, theirs, note)
 
