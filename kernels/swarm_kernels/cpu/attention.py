@@ -119,8 +119,14 @@ def attend(
     folded = latest + count * stride
 
     def keys_at(position: Value) -> Pointer:
-        page = pages[first_page + minimum(position, end_position - 1) // PAGE_TOKENS]
+        page = pages[first_page + minimum(maximum(position, first_position), end_position - 1) // PAGE_TOKENS]
         return cache + page * page_stride + task.column * (2 * size * PAGE_TOKENS)
+
+    def upcoming(span: Value, offset: int, lines_done: Value) -> list[Pointer]:
+        """Where to prefetch a span's keys or values: in several pages at once, as memory is fastest read so."""
+        round, line = lines_done // _LINES_AT_ONCE // size, lines_done // _LINES_AT_ONCE % size
+        starts = (span + (round * _LINES_AT_ONCE + each) * PAGE_TOKENS for each in range(_LINES_AT_ONCE))
+        return [keys_at(each) + offset + line * _LINE for each in starts]
 
     for q in loop(0, count):
         source = query + ((first_row + q // members) * heads + first_head + q % members) * size
@@ -132,10 +138,10 @@ def attend(
         passed, tokens = maximum(first_position - start, 0), minimum(end_position - start, SPAN_TOKENS)
         # Each product prefetches what the next will read: first these values, then the next span's keys.
         for first in loop(passed, tokens, PAGE_TOKENS):
-            keys = keys_at(start + first)
+            keys, ahead = keys_at(start + first), upcoming(start, size * PAGE_TOKENS, first // PAGE_TOKENS * size)
             for top, height in tiles(0, count, float_heights(isa, _LINE)):
                 sums, tile = Sums(isa, height, _LINE), [top + each for each in range(height)]
-                _add_lines(sums, [queries + q * size for q in tile], keys, constant(size), keys + size * PAGE_TOKENS)
+                _add_lines(sums, [queries + q * size for q in tile], keys, constant(size), ahead)
                 sums.store([scores + q * (SPAN_TOKENS + LANES) + first for q in tile])
         for q in loop(0, count):
             own, end = scores + q * (SPAN_TOKENS + LANES) + passed, positions[first_row + q // members] + 1 - start
@@ -146,8 +152,8 @@ def attend(
                 for first in loop(passed, tokens, PAGE_TOKENS):
                     weights = [scores + q * (SPAN_TOKENS + LANES) + first for q in tile]
                     values = keys_at(start + first) + (size + column) * PAGE_TOKENS
-                    upcoming = keys_at(start + first + SPAN_TOKENS) + column * PAGE_TOKENS
-                    _add_lines(sums, weights, values, minimum(tokens - first, PAGE_TOKENS), upcoming)
+                    ahead = upcoming(start + SPAN_TOKENS, 0, column // _LINE * SPAN_TOKENS + first)
+                    _add_lines(sums, weights, values, minimum(tokens - first, PAGE_TOKENS), ahead)
                 sums.store([latest + q * stride + column for q in tile])
         for q in loop(0, count):
             _fold(folded + q * stride, latest + q * stride, size)
@@ -173,10 +179,10 @@ def conclude(task: Task, summaries: Pointer, bounds: Pointer, out: Pointer, head
                 out[(row * heads + head) * size + i] = (total + i).load() * inverse
 
 
-def _add_lines(sums: Sums, rows: list[Pointer], lines: Pointer, count: Value, upcoming: Pointer) -> None:
+def _add_lines(sums: Sums, rows: list[Pointer], lines: Pointer, count: Value, ahead: list[Pointer]) -> None:
     for first, length in tiles(0, count, (_LINES_AT_ONCE, 1)):
-        (upcoming + first * _LINE).prefetch(length * _LINE * (4 if lines.kind == F32 else 2))
         for i in range(length):
+            (ahead[i] + first // _LINES_AT_ONCE * _LINE).prefetch(_LINE * (4 if lines.kind == F32 else 2))
             sums.add_outer_product([row + first + i for row in rows], lines + (first + i) * _LINE)
 
 
