@@ -1,5 +1,6 @@
 """The options of everything that takes a model."""
 
+import os
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ class Options:
     memory: int | str | None = None
     split: Split = "auto"
     quant: Quant = "auto"
+    lora: str | os.PathLike[str] | None = None
     context: int | None = None
     profile: bool = False
 
@@ -39,6 +41,8 @@ class Options:
         for name, choices in ("split", get_args(Split)), ("quant", get_args(Quant)):
             if (value := getattr(self, name)) not in choices:
                 raise InputError(f"{name} cannot be {value!r}: choose from {', '.join(choices)}")
+        if not isinstance(self.lora, str | os.PathLike | None):
+            raise InputError(f"lora cannot be {self.lora!r}: give the folder of one adapter")
         listed = isinstance(self.workers, Sequence) and all(isinstance(name, str) for name in self.workers)
         if self.workers is not None and not listed:
             raise InputError(f"workers cannot be {self.workers!r}: give a list of strings such as HOST:PORT")

@@ -29,6 +29,7 @@ class ModelOptions:
         Literal["auto", "q4", "q8", "none"],
         Option(help="For unquantized models. auto is q8 under 1B parameters, else q4."),
     ] = "auto"
+    lora: Annotated[str | None, Option(metavar="FOLDER", help="Merge this PEFT adapter into the model.")] = None
     context: Annotated[
         int | None, Option(metavar="N", help="Tokens per sequence. By default, what the model and memory allow.")
     ] = None

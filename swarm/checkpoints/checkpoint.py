@@ -19,10 +19,21 @@ class Tensor:
     columns: int
     data: NDArray[np.uint8]  # (rows, bytes of a row)
     identity: str  # changes whenever the bytes may have: the file's hub hash or path, size and mtime; and the name
+    update: "LowRank | None" = None  # what an adapter adds to it
 
     @property
     def rows(self) -> int:
         return len(self.data)
+
+
+@dataclass(frozen=True)
+class LowRank:
+    """scale * b[rows] @ a"""
+
+    a: Tensor
+    b: Tensor
+    scale: float
+    rows: NDArray[np.int64]
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,8 @@
 import json
 import math
 import mmap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -86,6 +87,16 @@ def parse_json(path: Path, content: bytes) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise damaged(path, "its JSON is not an object")
     return value
+
+
+@contextmanager
+def readable(source: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ModelError(
+            f"Cannot read {error.filename or source}: {error.strerror}; check the path and its permissions"
+        ) from error
 
 
 def damaged(path: Path, cause: str) -> ModelError:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from swarm.checkpoints.checkpoint import Checkpoint
+from swarm.checkpoints.files import readable
 from swarm.checkpoints.folder import open_folder
 from swarm.checkpoints.gguf import open_gguf
 from swarm.errors import ModelError
@@ -18,12 +19,8 @@ def open_checkpoint(model: str | os.PathLike[str], notify: Callable[[str], None]
 
     A path that exists wins over a hub id. `notify` is told the size of a download before it starts.
     """
-    try:
+    with readable(model):
         return _open(model, notify)
-    except OSError as error:
-        raise ModelError(
-            f"Cannot read {error.filename or model}: {error.strerror}; check the path and its permissions"
-        ) from error
 
 
 def _open(model: str | os.PathLike[str], notify: Callable[[str], None]) -> Checkpoint:

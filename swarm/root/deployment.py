@@ -5,6 +5,7 @@ import secrets
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
+from swarm.checkpoints.adapter import with_adapter
 from swarm.checkpoints.open import open_checkpoint
 from swarm.options import Options
 from swarm.plan.planner import make_plan
@@ -32,6 +33,8 @@ class Deployment:
     def __init__(self, model: str | os.PathLike[str], options: Options, observer: Observer, cleanup: ExitStack) -> None:
         crew = Crew(options, observer.note, cleanup)  # first, so that workers start up while the model is read
         checkpoint = open_checkpoint(model, observer.note)
+        if options.lora is not None:
+            checkpoint = with_adapter(checkpoint, options.lora)
         self.model, self._packer = checkpoint.model, Packer(checkpoint, options.quant)
         crew.call()
         self.text = load_text(checkpoint.text_source)

@@ -12,6 +12,9 @@ from swarm.wire.address import Address
 from swarm.wire.codec import encode
 from swarm.wire.link import Link, settle
 from swarm.wire.messages import WEIGHTS_FRAME_BYTES, Connect, Load, Loaded, Missing, Peer, Ready, Weights
+from swarm.worker import machine
+
+_MOST_PACKERS = 4  # threads for one worker; a single one quantizes about as fast as a gigabit link carries
 
 
 def load_workers(
@@ -31,8 +34,7 @@ def load_workers(
         link.send(Load(epoch, model, share, formats, vectors, keys, plan.capacity, rank, peers, dial, profile, title))
         missing = [mine[index] for index in link.receive(Missing).units]
         sent, total = 0, sum(unit_bytes(unit, packer.formats) for unit in missing)
-        for unit in missing:
-            data = packer.pack(unit)
+        for data in packer.pack_ahead(missing, min(_MOST_PACKERS, -(-machine.cores() // len(seats)))):
             for start in range(0, len(data), WEIGHTS_FRAME_BYTES):
                 link.send(Weights(data[start : start + WEIGHTS_FRAME_BYTES]))
             sent += len(data)

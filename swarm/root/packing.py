@@ -1,7 +1,9 @@
 """Turns a checkpoint's tensors into units, a few rows or columns at a time. No process ever holds the model whole."""
 
-import math
 import statistics
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -13,7 +15,8 @@ from swarm.checkpoints.checkpoint import Checkpoint, Tensor
 from swarm.home import cache_folder
 from swarm.options import Quant
 from swarm.plan.plan import Share
-from swarm.plan.units import Cut, Unit, padded, row_places, unit_width, vector_sizes
+from swarm.plan.units import Cut, Unit, padded, row_places, vector_sizes
+from swarm.root.precision import choose_formats, input_norm
 from swarm.root.vectors import arrange_vectors
 from swarm_kernels.formats import FORMATS
 from swarm_kernels.formats.floating import Floating
@@ -22,24 +25,31 @@ from swarm_kernels.formats.layout import BLOCK_COLUMNS, LAYOUT_VERSION, Bytes
 if TYPE_CHECKING:
     from swarm_kernels.cpu.quantize import Quantizer
 
-_SMALL_MODEL_PARAMETERS = 1e9  # below this, four bits do real damage
+Rows = slice | list[int] | NDArray[np.int64]
 
 
-def decode_rows(tensor: Tensor, rows: slice | list[int]) -> NDArray[np.float32]:
-    format = FORMATS[tensor.encoding]
-    return format.decode(tensor.data[rows].reshape(-1, format.stored_bytes)).reshape(-1, tensor.columns)
+def decode_rows(tensor: Tensor, rows: Rows, columns: range | None = None) -> NDArray[np.float32]:
+    """With the tensor's update added, if it has one."""
+    format, columns = FORMATS[tensor.encoding], columns or range(tensor.columns)
+    blocks, skipped = _blocks(tensor, rows, columns)
+    values = format.decode(blocks.reshape(-1, format.stored_bytes)).reshape(len(blocks), -1)
+    values = values[:, skipped : skipped + len(columns)]
+    if update := tensor.update:
+        values += update.scale * decode_rows(update.b, update.rows[rows]) @ decode_rows(update.a, slice(None), columns)
+    return values
+
+
+def _blocks(tensor: Tensor, rows: Rows, columns: range) -> tuple[Bytes, int]:
+    """The stored (rows, blocks, bytes) that hold these columns, and how many columns of the first come before them."""
+    format, data = FORMATS[tensor.encoding], tensor.data[rows]
+    first, skipped = divmod(columns.start, format.stored_columns)
+    end = -(-columns.stop // format.stored_columns)
+    return data.reshape(len(data), -1, format.stored_bytes)[:, first:end], skipped
 
 
 class Packer:
     def __init__(self, checkpoint: Checkpoint, quant: Quant) -> None:
-        self._checkpoint, tensors = checkpoint, checkpoint.tensors
-        names = [name for name in tensors if name != "embedding" and not name.endswith(("_norm", "_bias"))]
-        if any(not isinstance(FORMATS[tensors[name].encoding], Floating) for name in names):
-            quant = "none"  # a quantized file runs as it is
-        elif quant == "auto":
-            parameters = sum(tensors[name].rows * tensors[name].columns for name in names)
-            quant = "q8" if parameters < _SMALL_MODEL_PARAMETERS else "q4"
-        self.formats = {name: self._format(name, quant) for name in names}
+        self._checkpoint, self.formats = checkpoint, choose_formats(checkpoint, quant)
 
     @property
     def title(self) -> str:
@@ -53,44 +63,46 @@ class Packer:
 
     def key(self, unit: Unit) -> bytes:
         """Names the recipe of the unit's bytes, so that a worker's cache can never be stale."""
-        tensors = self._checkpoint.tensors
-        cuts = [(tensors[cut.tensor].identity, cut.rows, cut.columns, self.formats[cut.tensor]) for cut in unit]
-        return xxhash.xxh3_128_digest(repr((LAYOUT_VERSION, cuts, unit[0].turned_pairs)).encode())
+        return xxhash.xxh3_128_digest(repr((LAYOUT_VERSION, list(map(self._recipe, unit)))).encode())
 
     def pack(self, unit: Unit) -> bytes:
         return b"".join(self._pack(cut).tobytes() for cut in unit)
 
-    def _format(self, name: str, quant: Quant) -> str:
-        if quant != "none" and not name.endswith(".router"):  # it is small, and a near tie changes the experts
-            return "q4_0" if quant == "q4" and name != "output" else "q8_0"
-        stored = FORMATS[self._checkpoint.tensors[name].encoding]
-        if isinstance(stored, Floating):
-            return stored.name
-        columns = math.gcd(self._cut_columns(name), stored.block_columns)
-        if columns < BLOCK_COLUMNS:
-            return "q8_0"  # its groups straddle heads, so they are made again, with next to no loss
-        return stored.name if columns == stored.block_columns else f"{stored.name}/{columns}"
+    def pack_ahead(self, units: Iterable[Unit], threads: int) -> Iterator[bytes]:
+        """In order. The next few are made while the caller sends this one."""
+        with ThreadPoolExecutor(threads) as packers:
+            pending: deque[Future[bytes]] = deque()
+            for unit in units:
+                pending.append(packers.submit(self.pack, unit))
+                if len(pending) > threads:
+                    yield pending.popleft().result()
+            yield from (each.result() for each in pending)
 
-    def _cut_columns(self, name: str) -> int:
-        """How many of a matrix's columns a unit has."""
-        columns = self._checkpoint.tensors[name].columns
-        if name.endswith(".attention_output"):
-            return self._checkpoint.model.layers[int(name.partition(".")[0])].attention.head_size
-        return unit_width(columns) if name.endswith("down") else columns
+    def _recipe(self, cut: Cut) -> tuple[object, ...]:
+        checkpoint, norm = self._checkpoint, input_norm(cut.tensor)
+        sources = [checkpoint.tensors[name].identity for name in (cut.tensor, norm) if name]
+        conventions = checkpoint.adjacent_rope_pairs, checkpoint.gain_offset
+        return sources, cut.rows, cut.columns, cut.turned_pairs, self.formats[cut.tensor], conventions
 
     def _pack(self, cut: Cut) -> Bytes:
         tensor, target = self._checkpoint.tensors[cut.tensor], FORMATS[self.formats[cut.tensor]]
-        source, rows = FORMATS[tensor.encoding], tensor.data[cut.rows.start : cut.rows.stop]
-        first, skipped = divmod(cut.columns.start, source.stored_columns)  # `skipped` columns of a block that was cut
-        end = -(-cut.columns.stop // source.stored_columns)
-        stored = rows.reshape(len(rows), -1, source.stored_bytes)[:, first:end]
-        if not isinstance(source, Floating) and len(cut.columns) % BLOCK_COLUMNS:
-            values = source.decode(stored.reshape(-1, source.stored_bytes)).reshape(len(rows), -1, 1)
-            source, stored, skipped = FORMATS["f32"], values.view(np.uint8)[:, skipped:][:, : len(cut.columns)], 0
+        source, rows = FORMATS[tensor.encoding], slice(cut.rows.start, cut.rows.stop)
+        if tensor.update or (not isinstance(source, Floating) and len(cut.columns) % BLOCK_COLUMNS):
+            source, stored, skipped = FORMATS["f32"], decode_rows(tensor, rows, cut.columns)[..., None].view("u1"), 0
+        else:
+            stored, skipped = _blocks(tensor, rows, cut.columns)
         stored = self._pad(stored, cut, source.stored_columns)
         if isinstance(source, Floating) and source is not target:
-            stored = self._quantize(stored, source, target)
+            stored = self._quantize(stored, source, target, self._importance(cut))
         return target.pack(stored)[:, skipped // target.block_columns :][:, : cut.shape(self.formats)[1]]
+
+    def _importance(self, cut: Cut) -> NDArray[np.float32]:
+        """A weight's error is multiplied by its input, and so by the gain of the norm that this has just left."""
+        gains = np.ones(padded(len(cut.columns)), np.float32)
+        if norm := input_norm(cut.tensor):
+            stored = decode_rows(self._checkpoint.tensors[norm], slice(1), cut.columns)[0]
+            gains[: len(stored)] = stored + self._checkpoint.gain_offset
+        return gains * gains
 
     def _pad(self, stored: Bytes, cut: Cut, block_columns: int) -> Bytes:
         """Zeros fill up both sides."""

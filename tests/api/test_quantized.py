@@ -14,6 +14,8 @@ from support.blocks import dequantized, gguf_type, random_blocks, set_scales
 from support.tiny import VARIANTS, write_llama
 from swarm import Swarm
 from swarm.checkpoints.open import open_checkpoint
+from swarm.plan.units import Cut
+from swarm.root.packing import Packer
 
 VOCABULARY = 200
 TOKENS = np.random.RandomState(0).randint(VOCABULARY, size=70).tolist()
@@ -81,10 +83,13 @@ def write_model(path, types, heads, head_size):
     return weights
 
 
-def error_against(weights, path, **options):
-    checkpoint = open_checkpoint(path)
+def reference_logits(checkpoint, weights):
     tensors = {name: replace(each, encoding="f32", data=weights[name]) for name, each in checkpoint.tensors.items()}
-    expected = logits_of(replace(checkpoint, tensors=tensors), TOKENS)
+    return logits_of(replace(checkpoint, tensors=tensors), TOKENS)
+
+
+def error_against(weights, path, **options):
+    expected = reference_logits(open_checkpoint(path), weights)
     with Swarm(path, **options) as llm:
         return np.linalg.norm(llm.logits(TOKENS) - expected) / np.linalg.norm(expected)
 
@@ -95,7 +100,8 @@ def test_a_gguf_file_runs_as_it_is(tmp_path, trio, record_property, file, worker
     weights = write_model(tmp_path / "model.gguf", *FILES[file])
     quant = "none" if file == "f16" else "auto"
     record_property(
-        "error", error := error_against(weights, tmp_path / "model.gguf", workers=trio[:workers], quant=quant)
+        "error",
+        error := error_against(weights, tmp_path / "model.gguf", workers=trio[:workers], split="tensor", quant=quant),
     )
     assert error < (1e-4 if file == "f16" else INT8_ERROR)
 
@@ -106,15 +112,45 @@ def rounded(weights, kind, run):
     return np.ascontiguousarray(gguf.dequantize(gguf.quantize(runs, kind), kind)[:, :run]).reshape(weights.shape)
 
 
-@pytest.mark.parametrize("workers", [1, 3])
-@pytest.mark.parametrize(("quant", "kind"), [("q4", Type.Q4_0), ("q8", Type.Q8_0)])
-def test_safetensors_are_quantized_as_the_gguf_package_would(tmp_path, trio, record_property, quant, kind, workers):
-    checkpoint = open_checkpoint(write_llama(tmp_path, **VARIANTS["ragged"]))
+def rounded_weights(checkpoint, kind):
     weights = {name: tensor.data.view(np.float32) for name, tensor in checkpoint.tensors.items()}
     head_size = checkpoint.model.layers[0].attention.head_size
     for name, values in weights.items():
         if name != "embedding" and not name.endswith("_norm"):
             run = head_size if name.endswith("attention_output") else values.shape[1]
             weights[name] = rounded(values, Type.Q8_0 if name == "output" else kind, run)
-    record_property("error", error := error_against(weights, tmp_path, workers=trio[:workers], quant=quant))
+    return weights
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_q8_is_what_the_gguf_package_would_make(tmp_path, trio, record_property, workers):
+    weights = rounded_weights(open_checkpoint(write_llama(tmp_path, **VARIANTS["ragged"])), Type.Q8_0)
+    record_property(
+        "error", error := error_against(weights, tmp_path, workers=trio[:workers], split="tensor", quant="q8")
+    )
     assert error < 2 * INT8_ERROR  # two layers
+
+
+@pytest.mark.parametrize(
+    "config",
+    [VARIANTS["ragged"], {"hidden_size": 256, "head_dim": 128, "intermediate_size": 8192, "num_hidden_layers": 1}],
+    ids=["ragged", "wide blocks"],
+)
+def test_q4_is_closer_to_the_original_than_q4_0(tmp_path, trio, record_property, config):
+    checkpoint = open_checkpoint(write_llama(tmp_path, **config))
+    exact = logits_of(checkpoint, TOKENS)
+    theirs = np.linalg.norm(reference_logits(checkpoint, rounded_weights(checkpoint, Type.Q4_0)) - exact)
+    for workers in trio[:1], trio:
+        with Swarm(tmp_path, workers=workers, split="tensor", quant="q4") as llm:
+            record_property("share of Q4_0's error", share := np.linalg.norm(llm.logits(TOKENS) - exact) / theirs)
+        assert share < 0.85  # about what Q4_K_M's bits buy
+
+
+def test_q4_is_made_again_when_only_a_norm_changes(tmp_path):
+    checkpoint, unit = open_checkpoint(write_llama(tmp_path)), (Cut("0.gate", range(64), range(128)),)
+    changed = replace(
+        checkpoint, tensors=checkpoint.tensors | {"0.feed_forward_norm": checkpoint.tensors["output_norm"]}
+    )
+    before, after = Packer(checkpoint, "q4"), Packer(changed, "q4")
+    assert before.pack(unit) != after.pack(unit)
+    assert before.key(unit) != after.key(unit)

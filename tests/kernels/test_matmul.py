@@ -1,11 +1,9 @@
-import gguf
 import ml_dtypes
 import numpy as np
 import pytest
 
-from support.blocks import HALVES, dequantized, random_blocks, set_scales
+from support.blocks import HALVES, SEARCHED, dequantized, random_blocks, searched_values, set_scales
 from swarm_kernels.backend import MatrixShape
-from swarm_kernels.cpu.quantize import Quantizer
 from swarm_kernels.formats import FILE_FORMATS, FORMATS
 
 FLOATS = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
@@ -71,6 +69,16 @@ def test_extreme_codes_do_not_overflow(multiply, name, fill):
         assert_product(multiply(name, stored, x), x, weights)
 
 
+@pytest.mark.parametrize("name", cases(*SEARCHED))
+def test_products_in_our_own_formats_match_numpy(multiply, name):
+    rng, format = np.random.default_rng(0), FORMATS[name]
+    stored = rng.integers(0, 256, (32, 512 // format.stored_columns, format.stored_bytes), np.uint8)
+    stored[..., :2].view(np.float16)[:] = rng.normal(size=(*stored.shape[:2], 1))
+    stored[..., -format.stored_columns :] %= 2**format.bits
+    for x in exactly_quantizable(3, 512), exactly_quantizable(25, 512):
+        assert_product(multiply(name, stored, x), x, searched_values(name, stored))
+
+
 @pytest.mark.parametrize("name", ["q4_0", "q8_0"])
 def test_activations_are_rounded_to_the_nearest_of_255_steps(multiply, name):
     stored, weights = random_weights(name, 16, 96)
@@ -101,18 +109,6 @@ def test_a_matrix_without_columns_gives_zeros(backend, compute, name, rows):
 def test_decoding_equals_the_reference(name):
     stored, weights = random_weights(name, 4, 512)
     np.testing.assert_array_equal(FORMATS[name].decode(stored.reshape(-1, stored.shape[2])).reshape(4, 512), weights)
-
-
-@pytest.mark.parametrize("source", FLOATS)
-@pytest.mark.parametrize("target", ["q4_0", "q8_0"])
-def test_quantizing_loses_no_more_than_the_gguf_package(swarm_home, source, target):
-    stored, weights = random_weights(source, 64, 256)
-    stored[3], weights[3] = 0, 0
-    kind = gguf.GGMLQuantizationType[target.upper()]
-    ours = Quantizer(swarm_home / "kernels")(stored, FORMATS[source], FORMATS[target]).reshape(64, -1)
-    errors = [gguf.dequantize(each, kind) - weights for each in (ours, gguf.quantize(weights.astype(np.float32), kind))]
-    assert np.linalg.norm(errors[0]) <= 1.005 * np.linalg.norm(errors[1])
-    assert not errors[0][3].any()
 
 
 @pytest.mark.parametrize("name", HALVES)

@@ -18,6 +18,7 @@ HALVES = {  # where a block has its float16 scales
     "iq4_xs": slice(0, 2),
     "mxfp4": None,  # its first byte is an exponent
 }
+SEARCHED = [f"s{bits}/{columns}" for bits in (4, 5, 6) for columns in (256, 128, 32)]
 
 
 def gguf_type(name):
@@ -42,3 +43,11 @@ def set_scales(name, blocks, draw):
 
 def dequantized(name, blocks):
     return gguf.dequantize(blocks.reshape(len(blocks), -1), gguf_type(name))
+
+
+def searched_values(name, blocks):
+    """swarm's own formats, spelled out: a float16 scale, a multiplier for every 32 columns but in one group, codes."""
+    bits, columns = map(int, name[1:].split("/"))
+    scales = blocks[..., :2].view(np.float16).astype(np.float64)
+    scales = scales * (blocks[..., 2:-columns] - 128.0) if columns > 32 else scales
+    return ((blocks[..., -columns:] - 2.0 ** (bits - 1)) * scales.repeat(32, axis=2)).reshape(len(blocks), -1)
