@@ -6,7 +6,7 @@ import tempfile
 from argparse import ArgumentParser
 from pathlib import Path
 
-from bench import experts, loading, push, quality, speed
+from bench import experts, formats, loading, push, quality, speed
 from bench.chart import draw
 from bench.lab import Lab, Row
 from swarm.worker.settings import chosen_isa
@@ -19,6 +19,8 @@ GROUPS = {
     "lengths": speed.lengths,
     "shapes": speed.shapes,
     "experts": experts.experts,
+    "types": formats.types,
+    "q4": formats.own_q4,
     "first-load": loading.first_load,
     "second-start": loading.second_start,
     "memory": loading.memory,

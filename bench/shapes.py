@@ -1,4 +1,4 @@
-"""A few layers of larger models, with random Q4_0 weights and no tokenizer to speak of."""
+"""A few layers of larger models, with random weights and no tokenizer to speak of."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +23,17 @@ SHAPES = {
 }
 
 
-def random_gguf(path: Path, shape: Shape) -> Path:
+def _random_blocks(random: np.random.Generator, kind: gguf.GGMLQuantizationType) -> np.ndarray:
+    """(blocks, bytes). The gguf package writes few types, so keep those random bytes that read as small weights."""
+    if kind.name in ("F32", "F16", "BF16"):
+        return gguf.quantize(random.normal(0, 0.01, (4096, 256)).astype(np.float32), kind).view(np.uint8)
+    blocks = random.integers(0, 256, (30_000, gguf.GGML_QUANT_SIZES[kind][1]), np.uint8)
+    with np.errstate(all="ignore"):
+        sizes = np.abs(gguf.dequantize(blocks, kind)).max(axis=1)
+    return blocks[(sizes > 0.003) & (sizes < 0.05)]
+
+
+def random_gguf(path: Path, shape: Shape, type_name: str = "Q4_0") -> Path:
     file, random, width = gguf.GGUFWriter(path, "llama"), np.random.default_rng(0), shape.width
     file.add_block_count(shape.layers)
     file.add_context_length(8192)
@@ -37,10 +47,13 @@ def random_gguf(path: Path, shape: Shape) -> Path:
     file.add_token_scores([0.0] * shape.vocabulary)
     file.add_token_types([gguf.TokenType.BYTE if i < 256 else gguf.TokenType.NORMAL for i in range(shape.vocabulary)])
 
+    kind = gguf.GGMLQuantizationType[type_name]
+    blocks = _random_blocks(random, kind)
+
     def add_matrix(name: str, rows: int, columns: int) -> None:
-        blocks = random.integers(0, 256, (rows, columns // 32, 18), np.uint8)
-        blocks[..., :2].view(np.float16)[:] = random.choice([-0.1, 0.1], (rows, columns // 32, 1)) / columns**0.5
-        file.add_tensor(f"{name}.weight", blocks.reshape(rows, -1), raw_dtype=gguf.GGMLQuantizationType.Q4_0)
+        _, row_bytes = gguf.quant_shape_to_byte_shape((rows, columns), kind)
+        picks = random.integers(len(blocks), size=rows * row_bytes // blocks.shape[1])
+        file.add_tensor(f"{name}.weight", blocks.take(picks, axis=0).reshape(rows, -1), raw_dtype=kind)
 
     add_matrix("token_embd", shape.vocabulary, width)
     file.add_tensor("output_norm.weight", np.ones(width, np.float32))

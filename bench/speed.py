@@ -35,8 +35,8 @@ def bytes_a_token(llm: Swarm, model: Path, work: Work) -> int:
     return sum(read_bytes(llm.model, share, formats, position) for share in llm.plan.shares)
 
 
-def compare(lab: Lab, model: Path, works: dict[str, Work]) -> Iterator[Row]:
-    with Swarm(model, local=1, threads=len(lab.cores)) as llm:
+def compare(lab: Lab, model: Path, works: dict[str, Work], **options: str) -> Iterator[Row]:
+    with Swarm(model, local=1, threads=len(lab.cores), **options) as llm:
         for title, work in works.items():
             sides = partial(our_rate, llm, work), LlamaBench(lab, model, work)
             if work.prompt_tokens:
