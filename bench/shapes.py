@@ -45,6 +45,7 @@ def random_gguf(path: Path, shape: Shape, type_name: str = "Q4_0") -> Path:
     file.add_tokenizer_model("llama")
     file.add_token_list([f"<0x{i:02X}>" if i < 256 else f"t{i}" for i in range(shape.vocabulary)])
     file.add_token_scores([0.0] * shape.vocabulary)
+    file.add_unk_token_id(256)
     file.add_token_types([gguf.TokenType.BYTE if i < 256 else gguf.TokenType.NORMAL for i in range(shape.vocabulary)])
 
     kind = gguf.GGMLQuantizationType[type_name]

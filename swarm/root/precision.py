@@ -11,7 +11,7 @@ from swarm_kernels.formats.layout import BLOCK_COLUMNS
 from swarm_kernels.formats.searched import SEARCHED_COLUMNS
 
 _SMALL_MODEL_PARAMETERS = 1e9  # below this, four bits do real damage
-_Q4_BITS = {"query": 4, "key": 5, "value": 6, "attention_output": 5, "gate": 4, "up": 4, "down": 5, "output": 6}
+_Q4_BITS = {"query": 5, "key": 5, "value": 6, "attention_output": 4, "gate": 4, "up": 4, "down": 5, "output": 6}
 _INPUT_NORMS = {
     **dict.fromkeys(["query", "key", "value"], "attention_norm"),
     **dict.fromkeys(["gate", "up"], "feed_forward_norm"),
