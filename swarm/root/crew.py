@@ -14,6 +14,7 @@ from swarm.launch.local import START_SECONDS, LocalWorker
 from swarm.options import Options
 from swarm.plan.plan import Device
 from swarm.root.discovery import Found, search_here, search_networks
+from swarm.root.sightings import note_sightings
 from swarm.stored import load_stored
 from swarm.wire.address import Address
 from swarm.wire.key import load_key
@@ -88,6 +89,7 @@ class Crew:
             return []
         fresh = monotonic() - self._started_at < _FRESH_SECONDS
         search = self._search.result() if fresh else search_networks(self._key)
+        note_sightings(search.found)
         if search.refusals:
             self._note(f"Cannot search {', '.join(search.refusals)} for workers: `swarm-root doctor` says why")
         return [(found, self._call(found)) for found in search.found if self._is_wanted(found)]

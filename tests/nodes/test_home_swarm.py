@@ -157,6 +157,7 @@ def test_missing_devices_are_left_out_and_the_doctor_names_each_cause(home, mode
     for host in good, no_broadcast, no_udp, no_tcp, shut, stranger:
         home.worker(host, "--name", "pi")
     home.worker(old, "-c", OLD_WORKER, program=sys.executable)
+    assert "is ready" in line_about(f"{no_broadcast.address}:", doctor(laptop))
     no_broadcast.drop("meta pkttype broadcast")
     no_udp.drop("udp dport 7470")
     no_tcp.drop("tcp dport 7470")
@@ -180,6 +181,7 @@ def test_missing_devices_are_left_out_and_the_doctor_names_each_cause(home, mode
     report = doctor(laptop, *(host.address for host in causes))
     for host, cause in causes.items():
         assert cause in line_about(f"{host.address}:", report)
+    assert f"({no_broadcast.address}:7470) works, but is not found" in doctor(laptop)  # from having seen it before
     way_round = line_about(f"{no_broadcast.address}:", report).split()[-2:]
     assert addresses(root_json("run", model, *ASK, *way_round, on=laptop))[1] == f"{no_broadcast.address}:7470"
 

@@ -1,4 +1,4 @@
-"""Examines this machine, the workers that it finds and those that it is told of. It only ever greets them."""
+"""Examines this machine, and the workers that it finds, found lately or is told of. It only ever greets them."""
 
 import socket
 import sys
@@ -10,11 +10,12 @@ from swarm.errors import WorkerError
 from swarm.pairing import key_is_other_than
 from swarm.root.crew import greet
 from swarm.root.discovery import Found, search_here, search_host, search_networks
+from swarm.root.sightings import note_sightings
 from swarm.stored import load_stored
 from swarm.wire.address import PORT, Address
 from swarm.wire.key import load_key
 from swarm.wire.link import UnreachableError
-from swarm.wire.networks import broadcast_host, interfaces
+from swarm.wire.networks import broadcast_host, interfaces, nearest
 from swarm.wire.tls import Tls
 from swarm_tools import causes
 from swarm_tools.causes import Finding
@@ -31,6 +32,10 @@ def examine(named: Sequence[Address]) -> Iterator[Finding]:
         search = search_networks(key, _SEARCH_SECONDS)
         yield from (Finding(causes.unsent(host, error, sys.platform)) for host, error in search.refusals.items())
         found += search.found
+        for address, name in note_sightings(found).items():
+            if address not in named and nearest([address]):  # a laptop may be on another network by now
+                yield Finding(f"{name} was at {address} in the last week, and did not answer the search")
+                named = [*named, address]
         if (here := search_here(key)) and not any(each.is_here for each in found):
             found.append(here)
     else:
