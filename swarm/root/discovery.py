@@ -17,6 +17,7 @@ from swarm.wire.networks import broadcast_host, interfaces
 SEARCH_SECONDS = 0.3  # Wi-Fi holds a broadcast back until sleeping devices next wake
 _HERE_SECONDS = 0.05
 _ROUNDS = 3  # of questions, since nothing repeats a lost broadcast
+_VOLLEYS = 4  # for each address; the best counts, since a busy CPU spoils some
 _VOLLEY_PACKETS, _VOLLEY_SECONDS = 64, 0.03  # 7 ms at 100 Mbit/s, and it fits in a socket's buffer
 
 
@@ -116,7 +117,7 @@ def _found(key: bytes, beacon: Beacon, addresses: set[Address]) -> Found:
     routes, own = sorted(addresses), {str(each.ip) for each in interfaces()}
     is_here = all(route.host in own for route in routes)
     if len(routes) > 1 and not is_here:
-        routes.sort(key=lambda route: -max(_packets_per_second(key, route.host) for _ in range(2)))
+        routes.sort(key=lambda route: -max(_packets_per_second(key, route.host) for _ in range(_VOLLEYS)))
     return Found(beacon, tuple(routes), is_here)
 
 
