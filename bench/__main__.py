@@ -6,7 +6,7 @@ import tempfile
 from argparse import ArgumentParser
 from pathlib import Path
 
-from bench import experts, formats, loading, push, quality, speed
+from bench import experts, formats, loading, push, quality, speed, unequal
 from bench.chart import draw
 from bench.lab import Lab, Row
 from swarm.worker.settings import chosen_isa
@@ -25,6 +25,7 @@ GROUPS = {
     "second-start": loading.second_start,
     "memory": loading.memory,
     "push": push.push,
+    "unequal": unequal.unequal,
     "quality": quality.divergence,
 }
 _CHARTED = "alone", "deep", "small", "two-workers"

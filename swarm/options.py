@@ -58,7 +58,7 @@ class Options:
         if not names:
             raise InputError("the list of workers is empty: name at least one, or leave the option out")
         local = names.count("local")
-        threads = int(self.threads or max(1, machine.cores() // max(local, 1)))
+        threads = int(self.threads or max(1, machine.cores() // local)) if self.threads or local > 1 else None
         memory = None if self.memory is None else parse_size(self.memory)
         titles = (f"local-{number + 1}" if local > 1 else socket.gethostname() for number in range(local))
         members = [WorkerSettings(next(titles), threads, memory) if n == "local" else Address.parse(n) for n in names]

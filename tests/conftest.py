@@ -1,4 +1,5 @@
 import os
+from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
@@ -14,3 +15,10 @@ def swarm_home(tmp_path_factory):
     os.environ["SWARM_HOME"] = str(home)
     os.environ.pop("SWARM_KEY", None)
     return home
+
+
+@pytest.fixture(scope="session", autouse=True)
+def brief_timings():
+    """No test depends on how fast a worker really is."""
+    with patch("swarm.root.surveying.TIMING_SECONDS", 0.01):
+        yield

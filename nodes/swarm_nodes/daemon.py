@@ -36,7 +36,7 @@ def serve(stored: Stored) -> None:
 
     worker, bound = Worker(settings, key), Address(*listener.getsockname()[:2])
     _log_to_standard_error()
-    name, threads = worker.settings.name, worker.settings.threads
+    name, threads = worker.settings.name, worker.profile.threads
     if listener.family == socket.AF_INET and (stored.paired or not bound.is_loopback):
         _answer_searches(worker, key, bound)
     terminal.write(f"{name} is listening on {bound} (threads: {threads}, instruction set: {worker.isa.name})\n")

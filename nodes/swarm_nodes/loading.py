@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from swarm import Observer, Swarm
-from swarm.plan.plan import Device, Plan, Share
+from swarm.plan.plan import Device, Plan
 from swarm_nodes.options import ModelOptions
+from swarm_nodes.report import describe_share
 from swarm_nodes.terminal import harmless, say
 
 if TYPE_CHECKING:
@@ -32,7 +33,11 @@ class _Display(Observer):
         say(f"Plan, with a context of {plan.context} tokens:")
         for share in plan.shares:
             device = plan.devices[share.device]
-            say(f"  {device.name} ({device.address}, threads: {device.threads}): {_describe(share)}")
+            held = "layers {}, {} heads, {} feed-forward columns, {} vocabulary rows".format(*describe_share(share))
+            say(f"  {device.name} ({device.address}, threads: {device.threads}): {held}")
+        for device, expected in zip(plan.devices, plan.forecast.devices if plan.forecast else (), strict=False):
+            if expected.reason:
+                say(f"  {device.name} ({device.address}) is left out: {expected.reason}")
 
     def pushed(self, device: Device, sent_bytes: int, total_bytes: int) -> None:
         with self._lock:
@@ -48,11 +53,3 @@ class _Display(Observer):
         from swarm_nodes.bars import bars
 
         return self._cleanup.enter_context(bars(DownloadColumn(), TransferSpeedColumn()))
-
-
-def _describe(share: Share) -> str:
-    layers, first = share.layer_numbers, share.layers[0]
-    return (
-        f"layers {layers.start + 1}-{layers.stop}, {len(first.heads)} heads, "
-        f"{len(first.columns)} feed-forward columns, {len(share.vocabulary)} vocabulary rows"
-    )

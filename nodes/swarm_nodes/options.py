@@ -9,18 +9,20 @@ Model = Annotated[
     str, Argument(metavar="MODEL", help="A Hugging Face id, a folder, a GGUF file, or owner/repo:Q4_0 for a hub GGUF.")
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+Workers = Annotated[
+    str | None, Option(metavar="HOST[:PORT],...", help="Consider only these workers. `local` stands for this machine.")
+]
+Local = Annotated[int | None, Option(metavar="N", help="Use N workers on this machine, and no others.")]
+Threads = Annotated[int | None, Option(metavar="N", help="Threads for each worker on this machine.")]
+Memory = Annotated[str | None, Option(metavar="SIZE", help="Memory for each worker on this machine, such as 2GiB.")]
 
 
 @dataclass(frozen=True)
 class ModelOptions:
-    workers: Annotated[
-        str | None, Option(metavar="HOST[:PORT],...", help="Use these workers. `local` stands for this machine.")
-    ] = None
-    local: Annotated[int | None, Option(metavar="N", help="Use N workers on this machine, and no others.")] = None
-    threads: Annotated[int | None, Option(metavar="N", help="Threads for each worker on this machine.")] = None
-    memory: Annotated[
-        str | None, Option(metavar="SIZE", help="Memory for each worker on this machine, such as 2GiB.")
-    ] = None
+    workers: Workers = None
+    local: Local = None
+    threads: Threads = None
+    memory: Memory = None
     split: Annotated[
         Literal["auto", "tensor", "pipeline"],
         Option(help="How to cut the model. auto may leave devices out; the other two use every device."),
@@ -31,7 +33,8 @@ class ModelOptions:
     ] = "auto"
     lora: Annotated[str | None, Option(metavar="FOLDER", help="Merge this PEFT adapter into the model.")] = None
     context: Annotated[
-        int | None, Option(metavar="N", help="Tokens per sequence. By default, what the model and memory allow.")
+        int | None,
+        Option(metavar="N", help="Tokens per sequence. By default, what the model and memory allow."),
     ] = None
     profile: Annotated[bool, Option("--profile", help="Show where each device's time goes.")] = False
 

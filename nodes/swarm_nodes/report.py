@@ -1,6 +1,6 @@
 """What a piece of work cost: its speed, and each device's weights, memory and time."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,6 +9,7 @@ from swarm_nodes.terminal import harmless, say
 
 if TYPE_CHECKING:
     from swarm import Answer, Swarm
+    from swarm.plan.plan import Share
 
 KINDS = "matmul", "attention", "other", "waiting", "wire", "python"
 
@@ -82,7 +83,7 @@ class Report:
     def show_load(self) -> None:
         say(f"Loaded in {self.load_seconds:.2f} s, sending {show_size(self.bytes_pushed)}.")
         rows = [(each.name, show_size(each.weight_bytes), show_size(each.memory_bytes)) for each in self.devices]
-        _show_table(("device", "weights", "peak memory"), rows)
+        show_table(("device", "weights", "peak memory"), rows)
 
     def show_speed(self) -> None:
         phases = {"Prompt": self.prefill, "Decoding": self.decode}.items()
@@ -93,10 +94,13 @@ class Report:
 
 def _show_profile(phase: str, devices: Iterable[tuple[str, Mapping[str, float]]]) -> None:
     if rows := [(name, *(f"{times[kind]:.3f}" for kind in KINDS)) for name, times in devices if times]:
-        _show_table((f"{phase}, ms/token", *KINDS), rows)
+        show_table((f"{phase}, ms/token", *KINDS), rows)
 
 
-def _show_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def show_table(
+    headings: Sequence[str], rows: Iterable[Sequence[str]], write: Callable[[str], None] | None = None
+) -> None:
+    """On standard error, unless it is a command's result and `write` takes it."""
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
@@ -105,4 +109,18 @@ def _show_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(Column(headings[0], overflow="fold"), *figures, box=None, pad_edge=False)
     for row in rows:
         table.add_row(*(Text(harmless(cell)) for cell in row))
-    Console(stderr=True).print(table)
+    if not write:
+        Console(stderr=True).print(table)
+        return
+    console = Console(width=1000, color_system=None)  # a result is never cut short
+    with console.capture() as shown:
+        console.print(table)
+    write(shown.get())
+
+
+def describe_share(share: "Share") -> tuple[str, ...]:
+    """Its layers, the heads and columns of the first of them, and its rows of the vocabulary."""
+    layers, first = share.layer_numbers, share.layers[0]
+    return f"{layers.start + 1}-{layers.stop}", *(
+        str(len(part)) for part in (first.heads, first.columns, share.vocabulary)
+    )

@@ -11,11 +11,20 @@ from swarm_nodes.commands.chat import chat
 from swarm_nodes.commands.doctor import doctor
 from swarm_nodes.commands.evaluate import evaluate
 from swarm_nodes.commands.invite import invite
+from swarm_nodes.commands.nodes import nodes
+from swarm_nodes.commands.plan import plan
 from swarm_nodes.commands.run import run
 from swarm_nodes.option_groups import with_option_groups
 from swarm_nodes.program import Version, execute, new_app
 
-COMMANDS: dict[str, Callable[..., None]] = {"run": run, "chat": chat, "bench": bench, "eval": evaluate}
+COMMANDS: dict[str, Callable[..., None]] = {
+    "run": run,
+    "chat": chat,
+    "bench": bench,
+    "eval": evaluate,
+    "plan": plan,
+    "nodes": nodes,
+}
 
 
 def introduce(context: typer.Context, version: Version = False) -> None:

@@ -27,12 +27,14 @@ from swarm.errors import ModelError
 _TIMEOUT_SECONDS = 15
 
 
+def download_config(repository: str) -> Config:
+    with _explained(repository):
+        return Config(repository, read_json(_download_config(repository)[0] / CONFIG))
+
+
 def download_folder(repository: str, notify: Callable[[str], None]) -> Path:
     with _explained(repository):
-        sizes = _file_sizes(repository, model_info(repository, timeout=_TIMEOUT_SECONDS).sha)
-        if CONFIG not in sizes:
-            raise ModelError(f"{repository} has no {CONFIG}; {_gguf_choices(repository, sizes)}")
-        snapshot = Path(hf_hub_download(repository, CONFIG)).parent
+        snapshot, sizes = _download_config(repository)
         commit = snapshot.name
         describe(Config(repository, read_json(snapshot / CONFIG)))
 
@@ -70,6 +72,14 @@ def download_gguf(repository: str, gguf_type: str, notify: Callable[[str], None]
         for part in parts[1:]:
             hf_hub_download(repository, part, revision=info.sha)
         return first
+
+
+def _download_config(repository: str) -> tuple[Path, dict[str, int]]:
+    """The snapshot that it lands in, and the sizes of all the repository's files."""
+    sizes = _file_sizes(repository, model_info(repository, timeout=_TIMEOUT_SECONDS).sha)
+    if CONFIG not in sizes:
+        raise ModelError(f"{repository} has no {CONFIG}; {_gguf_choices(repository, sizes)}")
+    return Path(hf_hub_download(repository, CONFIG)).parent, sizes
 
 
 def _file_sizes(repository: str, commit: str | None) -> dict[str, int]:

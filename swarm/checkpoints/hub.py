@@ -25,14 +25,21 @@ def open_hub_folder(repository: str, notify: Callable[[str], None]) -> Checkpoin
 
 
 def open_hub_gguf(repository: str, gguf_type: str, notify: Callable[[str], None]) -> Checkpoint:
-    snapshot, files = _cached_snapshot(repository)
-    if (parts := find_gguf(repository, gguf_type, files)) and files.issuperset(parts):
-        path = snapshot / parts[0]
-    else:
+    if not (path := _cached_gguf(repository, gguf_type)):
         from swarm.checkpoints.download import download_gguf
 
         path = download_gguf(repository, gguf_type, notify)
     return open_gguf(path, f"{repository}:{gguf_type}")
+
+
+def is_cached(repository: str, gguf_type: str | None) -> bool:
+    return bool(_cached_gguf(repository, gguf_type)) if gguf_type else _is_complete(*_cached_snapshot(repository))
+
+
+def _cached_gguf(repository: str, gguf_type: str) -> Path | None:
+    snapshot, files = _cached_snapshot(repository)
+    parts = find_gguf(repository, gguf_type, files)
+    return snapshot / parts[0] if parts and files.issuperset(parts) else None
 
 
 def _cached_snapshot(repository: str) -> tuple[Path, set[str]]:

@@ -6,9 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from swarm.checkpoints.checkpoint import Checkpoint
-from swarm.checkpoints.files import readable
-from swarm.checkpoints.folder import open_folder
+from swarm.checkpoints.config import Config
+from swarm.checkpoints.files import read_json, readable
+from swarm.checkpoints.folder import CONFIG, open_folder
 from swarm.checkpoints.gguf import open_gguf
+from swarm.checkpoints.outline import outline
 from swarm.errors import ModelError
 
 _HUB_ID = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?::(?P<gguf_type>\w+))?", re.ASCII)
@@ -23,16 +25,35 @@ def open_checkpoint(model: str | os.PathLike[str], notify: Callable[[str], None]
         return _open(model, notify)
 
 
+def open_outline(model: str | os.PathLike[str]) -> Checkpoint:
+    """For planning: as `open_checkpoint`, but config.json or a folder with it is enough, and no weights are fetched."""
+    with readable(model):
+        path = _path(model)
+        if (config := path if path.suffix == ".json" else path / CONFIG).is_file():
+            return outline(Config(str(model), read_json(config)))
+        if not (hub_id := _missing_hub_id(model)):
+            return open_checkpoint(model)
+        if hub_id["gguf_type"]:
+            raise ModelError(f"{model} is not downloaded; plan the model that it was made from, with --quant")
+        return _download_outline(hub_id["repository"])
+
+
+def outline_before_download(model: str | os.PathLike[str]) -> Checkpoint | None:
+    """None if nothing need be downloaded, or if it is a GGUF file."""
+    with readable(model):
+        hub_id = _missing_hub_id(model)
+        return _download_outline(hub_id["repository"]) if hub_id and not hub_id["gguf_type"] else None
+
+
 def _open(model: str | os.PathLike[str], notify: Callable[[str], None]) -> Checkpoint:
-    path = Path(os.path.expanduser(model))  # noqa: PTH111 (Path's own method raises on an unknown user)
+    path = _path(model)
     if path.is_dir():
         folder = path.absolute()
         return open_folder(folder, folder.name)
     if path.is_file():
         return open_gguf(path, path.name.removesuffix(".gguf"))
 
-    hub_id = _HUB_ID.fullmatch(model) if isinstance(model, str) and not model.endswith(".gguf") else None
-    if hub_id is None:
+    if not (hub_id := _hub_id(model)):
         raise ModelError(f"There is no file or folder {path}; check the path, or give a hub id such as owner/model")
 
     from swarm.checkpoints.hub import open_hub_folder, open_hub_gguf
@@ -40,3 +61,25 @@ def _open(model: str | os.PathLike[str], notify: Callable[[str], None]) -> Check
     if hub_id["gguf_type"]:
         return open_hub_gguf(hub_id["repository"], hub_id["gguf_type"].upper(), notify)
     return open_hub_folder(hub_id["repository"], notify)
+
+
+def _path(model: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(model))  # noqa: PTH111 (Path's own method raises on an unknown user)
+
+
+def _hub_id(model: str | os.PathLike[str]) -> re.Match[str] | None:
+    return _HUB_ID.fullmatch(model) if isinstance(model, str) and not model.endswith((".gguf", ".json")) else None
+
+
+def _missing_hub_id(model: str | os.PathLike[str]) -> re.Match[str] | None:
+    if _path(model).exists() or not (hub_id := _hub_id(model)):
+        return None
+    from swarm.checkpoints.hub import is_cached
+
+    return None if is_cached(hub_id["repository"], hub_id["gguf_type"] and hub_id["gguf_type"].upper()) else hub_id
+
+
+def _download_outline(repository: str) -> Checkpoint:
+    from swarm.checkpoints.download import download_config
+
+    return outline(download_config(repository))

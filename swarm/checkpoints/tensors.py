@@ -43,6 +43,10 @@ def match_tensors(
     return tensors
 
 
+def tensor_shapes(model: Model) -> dict[str, Shape]:
+    return {pattern.format(*numbers): shape for pattern, numbers, shape in _needed(model)}
+
+
 def _split(source: str, name: str, tensor: Tensor, parts: Mapping[str, Shape]) -> Iterator[tuple[str, Tensor]]:
     heights, widths = zip(*parts.values(), strict=True)
     if (tensor.rows, tensor.columns) != (shape := (sum(heights), widths[0])):

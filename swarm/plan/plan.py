@@ -7,14 +7,32 @@ from swarm_kernels.backend import Capacity
 
 
 @dataclass(frozen=True)
+class Pool:
+    """Memory that several workers may draw on: a machine's, or a cgroup's."""
+
+    owner: str
+    free_bytes: int
+
+
+@dataclass(frozen=True)
 class Device:
     name: str
     address: str
-    machine: str  # devices on one machine share its memory
+    machine: str  # devices on one machine share its cores and memory bandwidth
     threads: int
-    free_bytes: int  # of the machine
-    limit_bytes: int | None  # of this worker alone
+    pools: tuple[Pool, ...]
+    limit_bytes: int | None = None  # of this worker alone
+    held_bytes: int = 0  # what it has already taken from its pools, and so can count on
+    free_disk_bytes: int = 0
+    setup: str = ""  # changes with anything that its speed depends on
+    busy: bool = False
     routes: tuple[str, ...] = ()  # if it was found on several networks: its address on each, fastest first
+
+    @property
+    def memory_bytes(self) -> int:
+        """What its process may grow to, if it is the only one in its pools."""
+        free = min(pool.free_bytes for pool in self.pools) + self.held_bytes
+        return min(free, self.limit_bytes or free)
 
 
 @dataclass(frozen=True)
@@ -52,10 +70,27 @@ class Replica:
 
 
 @dataclass(frozen=True)
+class DeviceForecast:
+    weight_bytes: int = 0
+    memory_bytes: int = 0  # the whole process, with one sequence of the full context
+    prefill_seconds: float = 0.0  # of computing, for each token
+    decode_seconds: float = 0.0
+    reason: str = ""  # why it is left out
+
+
+@dataclass(frozen=True)
+class Forecast:
+    prefill_tokens_per_second: float
+    decode_tokens_per_second: float
+    devices: tuple[DeviceForecast, ...]  # in the order of Plan.devices
+
+
+@dataclass(frozen=True)
 class Plan:
     devices: tuple[Device, ...]  # all that were considered, used or not
     replicas: tuple[Replica, ...]
     capacity: Capacity
+    forecast: Forecast | None = None  # if the devices were measured
 
     @property
     def context(self) -> int:

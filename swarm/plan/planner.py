@@ -1,51 +1,143 @@
-"""Chooses the plan. Every device gets a tensor slice in proportion to its threads."""
+"""Chooses the plan that finishes a 500-token prompt and 300 new tokens soonest."""
 
-from collections import Counter
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from swarm.errors import InputError
 from swarm.model.description import Model
+from swarm.options import Split
+from swarm.plan.costs import Costs, Layout
+from swarm.plan.forecast import forecast
+from swarm.plan.groupings import EVERY_SUBSET_DEVICES, Grouping, groupings
+from swarm.plan.layouts import Layouts
+from swarm.plan.memory import RUNTIME_BYTES, rooms
 from swarm.plan.plan import Device, Plan, Replica, Share
 from swarm.plan.shares import tensor_stage
-from swarm.plan.units import Formats, kv_heads, padded, weight_bytes
+from swarm.plan.survey import Survey
+from swarm.plan.units import Formats, kv_bytes, weight_bytes
+from swarm.plan.work import Work
 from swarm.sizes import show_size
-from swarm_kernels.backend import PAGE_TOKENS, Capacity
+from swarm_kernels.backend import PAGE_TOKENS, Capacity, pages_for
 
 STEP_ROWS, OUTPUT_ROWS = 256, 64
-RUNTIME_BYTES = 300_000_000  # a worker's interpreter, compiler and buffers
-_SHORTEST_CONTEXT = 256
+CONTEXTS = 8192, 4096, 2048, 1024, 512, 256  # by default, the first that fits
 _MOST_SEQUENCES = 16  # of full length; a larger KV cache is of no use
+_WORTH_MOVING = 0.9  # of the last layout's time; a smaller gain may be noise, and would move weights
+_SEARCH_EFFORT = 1500  # for a large swarm: the devices in all the groupings that are laid out
 
 
-def make_plan(model: Model, formats: Formats, devices: Sequence[Device], context: int | None, exact: bool) -> Plan:
-    if context and context > model.max_context:
-        raise InputError(f"a context of {context} tokens is more than the model's {model.max_context}: ask for less")
-    stage = tensor_stage(model, range(len(model.layers)), range(len(devices)), [each.threads for each in devices])
-    needed = -(-(context or min(_SHORTEST_CONTEXT, model.max_context)) // PAGE_TOKENS)
-    pages = _MOST_SEQUENCES * -(-(context or model.max_context) // PAGE_TOKENS)
-    fixed: Counter[tuple[str, int]] = Counter()
-    per_page: Counter[tuple[str, int]] = Counter()
-    free = {device.machine: device.free_bytes for device in devices}
-    for share in stage.shares:
-        device = devices[share.device]
-        own = [(f"{device.name} ({device.address})", device.limit_bytes)] if device.limit_bytes else []
-        for budget in (f"the machine {device.machine}", free[device.machine]), *own:
-            fixed[budget] += weight_bytes(model, share, formats) + RUNTIME_BYTES
-            per_page[budget] += _page_bytes(model, share, exact)
-    for (owner, size), taken in fixed.items():
-        if (least := taken + needed * per_page[owner, size]) > size:
+@dataclass(frozen=True)
+class Goal:
+    model: Model
+    formats: Formats
+    split: Split = "auto"
+    context: int | None = None
+    exact: bool = False
+
+    @property
+    def contexts(self) -> list[int]:
+        if self.context and self.context > self.model.max_context:
             raise InputError(
-                f"{owner} needs {show_size(least)} for its share and has {show_size(size)}: "
-                "add a device, or use a smaller --quant or --context"
+                f"a context of {self.context} tokens is more than the model's {self.model.max_context}: ask for less"
             )
-        pages = min(pages, (size - taken) // max(per_page[owner, size], 1))
-    context = context or min(model.max_context, pages * PAGE_TOKENS)
-    return Plan(
-        tuple(devices), (Replica((stage,)),), Capacity(STEP_ROWS, OUTPUT_ROWS, pages, context, exact, model.window)
+        usual = {min(context, self.model.max_context) for context in CONTEXTS}
+        return [self.context] if self.context else sorted(usual, reverse=True)
+
+    def capacity(self, context: int) -> Capacity:
+        return Capacity(STEP_ROWS, OUTPUT_ROWS, pages_for(context), context, self.exact, self.model.window)
+
+
+class Choice(NamedTuple):
+    plan: Plan
+    layout: Layout  # for the next plan to keep to
+
+
+class NoRoomError(InputError):
+    """Its message says by how much, and leaves the remedy to whoever knows the other quantizations."""
+
+
+def make_plan(goal: Goal, survey: Survey, last: Layout = (), keep: bool = False) -> Choice:
+    """The `last` layout stays while it fits and nothing is clearly better or, with `keep`, in any case."""
+    devices, layers = survey.devices, len(goal.model.layers)
+    if goal.split == "pipeline" and len(devices) > layers:
+        raise InputError(f"{len(devices)} devices cannot each have some of {layers} layers: use fewer, or --split auto")
+    for context in goal.contexts:
+        if _needed_bytes(goal, context) > sum(max(0, each.memory_bytes - RUNTIME_BYTES) for each in devices):
+            continue
+        costs = Costs(survey, Work(goal.model, goal.formats, goal.capacity(context)))
+        layouts = Layouts(costs)
+        priced = [(costs.times(layout).job_seconds, layout) for layout in _candidates(goal.split, costs, layouts)]
+        if _follows(goal.split, last, len(devices)) and (kept := layouts.refit(last)):
+            priced.append((0 if keep else costs.times(kept).job_seconds * _WORTH_MOVING, kept))
+        if priced:
+            _, layout = min(priced, key=lambda each: each[0])
+            return Choice(_finish(goal, layout, costs, layouts), layout)
+    raise NoRoomError(_shortfall(goal, devices))
+
+
+def _candidates(split: Split, costs: Costs, layouts: Layouts) -> Iterator[Layout]:
+    everyone = tuple(range(len(costs.survey.devices)))
+    if split != "auto":
+        yield from layouts.of(frozenset([everyone] if split == "tensor" else zip(everyone)))
+        return
+    able = [each for each in everyone if costs.survey.devices[each].memory_bytes > RUNTIME_BYTES]
+    tried: Sequence[Grouping] = groupings(costs, able)
+    if len(able) > EVERY_SUBSET_DEVICES:
+        tried = sorted(tried, key=layouts.rough_seconds)
+    effort = 0
+    for grouping in tried:
+        for layout in layouts.of(grouping):
+            yield layout
+            effort += sum(4 + len(part.devices) for part in layout)
+        if effort > _SEARCH_EFFORT and len(able) > EVERY_SUBSET_DEVICES:
+            return
+
+
+def _follows(split: Split, layout: Layout, devices: int) -> bool:
+    sizes = [len(part.devices) for part in layout]
+    return bool(sizes) and {"auto": sizes, "tensor": [devices], "pipeline": [1] * devices}[split] == sizes
+
+
+def _finish(goal: Goal, layout: Layout, costs: Costs, layouts: Layouts) -> Plan:
+    """Cuts the shares, and lets the KV cache grow into the memory that they leave."""
+    model, planned, room = goal.model, costs.work.capacity, layouts.room([part.devices for part in layout])
+    stages = tuple(tensor_stage(model, part.layers, part.devices, part.weights) for part in layout)
+    pages = _MOST_SEQUENCES * pages_for(goal.context or model.max_context)
+
+    def capacity(pages: int) -> Capacity:
+        context = goal.context or min(model.max_context, pages * PAGE_TOKENS)
+        return replace(planned, rows=costs.rows(layout), pages=pages, context=context)
+
+    def most_pages(share: Share, spare_bytes: float) -> int:
+        allowed = kv_bytes(model, share, planned) + spare_bytes
+        if kv_bytes(model, share, capacity(pages)) <= allowed:
+            return pages
+        return bisect_right(range(pages), allowed, planned.pages, key=lambda n: kv_bytes(model, share, capacity(n))) - 1
+
+    for part, stage in zip(layout, stages, strict=True):
+        for share, has, takes in zip(stage.shares, room[part.devices], costs.memory_bytes(part), strict=True):
+            pages = most_pages(share, has - takes)
+    return Plan(costs.survey.devices, (Replica(stages),), capacity(pages), forecast(layout, costs, layouts))
+
+
+def _needed_bytes(goal: Goal, context: int) -> int:
+    (share,) = tensor_stage(goal.model, range(len(goal.model.layers)), [0], [1]).shares
+    return weight_bytes(goal.model, share, goal.formats) + kv_bytes(goal.model, share, goal.capacity(context))
+
+
+def _shortfall(goal: Goal, devices: Sequence[Device]) -> str:
+    context, room = goal.contexts[-1], rooms(devices)
+    needed, spare = _needed_bytes(goal, context), sum(max(0, each - RUNTIME_BYTES) for each in room)
+    smallest, device = min(zip(room, devices, strict=True), key=lambda each: each[0])
+    if smallest <= RUNTIME_BYTES and (goal.split != "auto" or len(devices) == 1):
+        return (
+            f"{device.name} ({device.address}) has {show_size(smallest)} of memory, and a worker takes "
+            f"{show_size(RUNTIME_BYTES)} before its share of {show_size(needed)}"
+        )
+    gap = f"{show_size(needed - spare)} too little" if needed > spare else "too little for buffers and whole units"
+    return (
+        f"the model needs {show_size(needed)} with a context of {context} tokens, and the devices have "
+        f"{show_size(spare)} beside each worker's own {show_size(RUNTIME_BYTES)}, which is {gap}"
     )
-
-
-def _page_bytes(model: Model, share: Share, exact: bool) -> int:
-    layers = zip((model.layers[number].attention for number in share.layer_numbers), share.layers, strict=True)
-    values = sum(2 * len(kv_heads(attention, mine.heads)) * padded(attention.head_size) for attention, mine in layers)
-    return values * PAGE_TOKENS * (4 if exact else 2)

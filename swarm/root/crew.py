@@ -59,6 +59,11 @@ class Crew:
         self._calls = [self._call(worker) for worker in self._workers]
         self._discovered = _background(self._call_discovered)
 
+    def release(self, device: int) -> None:
+        """Ends its worker, if this root started it."""
+        if device < len(self._workers) and isinstance(worker := self._workers[device], LocalWorker):
+            worker.close()
+
     def wait(self) -> tuple[list[Link], list[Device]]:
         """Raises as soon as a worker that was asked for fails."""
         for call in as_completed(self._calls):

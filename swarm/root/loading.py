@@ -1,13 +1,13 @@
 """Gives each worker its share of a plan, sending only the units that it lacks."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from swarm.model.description import Model
 from swarm.plan.plan import Plan, Stage
 from swarm.plan.units import unit_bytes, units
 from swarm.root.observer import Observer
 from swarm.root.packing import Packer
+from swarm.root.threads import at_once
 from swarm.wire.address import Address
 from swarm.wire.codec import encode
 from swarm.wire.link import Link, settle
@@ -46,13 +46,7 @@ def load_workers(
         (stage, rank) for replica in plan.replicas for stage in replica.stages for rank in range(len(stage.shares))
     ]
     used = [links[share.device] for share in plan.shares]
-    with ThreadPoolExecutor(len(seats)) as loaders:
-        try:
-            pushed = sum(each.result() for each in as_completed([loaders.submit(load, *seat) for seat in seats]))
-        except BaseException:
-            for link in used:
-                link.hang_up()  # which ends the other loaders
-            raise
+    pushed = sum(at_once(used, lambda seat: load(*seat), seats))
     for link in used:
         link.post(encode(Connect()))
     settle(used, used)

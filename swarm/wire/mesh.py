@@ -30,11 +30,14 @@ class _Swap(NamedTuple):
 
 
 class Mesh:
-    def __init__(self, rank: int, peers: Mapping[int, Link], root: Link | None = None) -> None:
+    def __init__(
+        self, rank: int, peers: Mapping[int, Link], root: Link | None = None, spin_seconds: float = SPIN_SECONDS
+    ) -> None:
         """A failure of the `root` link ends any wait too."""
         self._rank, self._peers, self._watched, self._exchanges = rank, peers, [root] if root else [], 0
         self._parts = self._summed = np.empty(0)
         self._hops: list[list[_Swap]] = []
+        self._spin_seconds = spin_seconds
         self.waiting_seconds = 0.0  # for sums that had not yet arrived, in all exchanges so far
 
     def gather(self, parts: NDArray[Any]) -> int:
@@ -94,7 +97,7 @@ class Mesh:
         """Reads while it writes, or two large frames would wait for each other."""
         started = perf_counter()
         while unfinished:
-            if perf_counter() - started < SPIN_SECONDS:
+            if perf_counter() - started < self._spin_seconds:
                 _yield_core()
             else:
                 self._sleep(swaps, unfinished)

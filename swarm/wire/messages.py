@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from swarm.generation.candidates import Candidates, Want
 from swarm.model.description import Model
 from swarm.plan.plan import Device, Share
+from swarm.plan.survey import LinkSpeed, Speed
 from swarm_kernels.backend import Batch, Capacity
 
 VERSION = 1
@@ -28,6 +29,48 @@ class Welcome:
 
 
 @dataclass(frozen=True)
+class Peer:
+    name: str  # what errors call it
+    address: str
+    routes: tuple[str, ...] = ()  # as in Device
+
+
+@dataclass(frozen=True)
+class AskSpeeds:
+    formats: tuple[str, ...]
+    company: str  # names the workers of its machine that are timed at the same moment, if any
+    seconds: float  # to spend on each format; 0 asks only for what was measured before
+    afresh: bool = False  # first forget all that was measured before
+
+
+@dataclass(frozen=True)
+class Speeds:
+    threads: int
+    by_format: dict[str, Speed]  # of those formats that it has timed
+
+
+@dataclass(frozen=True)
+class AskLink:
+    """To dial another worker and time the link."""
+
+    peer: Peer
+    gently: bool
+
+
+@dataclass(frozen=True)
+class LinkReport:
+    speed: LinkSpeed
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """Both ends now run this many all-reduces on zeros, so that the sender can time them."""
+
+    size_bytes: int
+    count: int
+
+
+@dataclass(frozen=True)
 class PeerHello:
     """From a worker to another of its stage, and back."""
 
@@ -40,13 +83,6 @@ class Failure:
     """The last message on a link."""
 
     reason: str
-
-
-@dataclass(frozen=True)
-class Peer:
-    name: str  # what errors call it
-    address: str
-    routes: tuple[str, ...] = ()  # as in Device
 
 
 @dataclass(frozen=True)
@@ -139,4 +175,5 @@ class Usage:
 Message = (
     Hello | Welcome | PeerHello | Failure | Load | Missing | Weights | Loaded | Connect | Ready
     | Step | Ask | Result | Partial | AskUsage | Usage
+    | AskSpeeds | Speeds | AskLink | LinkReport | Exchange
 )  # fmt: skip

@@ -2,41 +2,55 @@
 
 import math
 import os
-from collections.abc import Iterator
+import shutil
+import socket
+import uuid
+from functools import cache
 from pathlib import Path
 
 import psutil
 
+from swarm.plan.plan import Pool
+from swarm.worker import cgroups
+
 _OWNERS_MARGIN = 0.1  # of the free memory
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+
+
+@cache
+def identity() -> str:
+    """The same in all of a machine's containers, and another on a clone of its disk."""
+    return _BOOT_ID.read_text().strip() if _BOOT_ID.exists() else f"{socket.gethostname()}-{uuid.getnode():x}"
+
+
+def affinity() -> list[int]:
+    return sorted(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
+
+
+def hardware_threads() -> int:
+    """Within the affinity mask and any cgroup quota."""
+    return math.ceil(min(len(affinity()), cgroups.cpu_quota()))
 
 
 def cores() -> int:
-    """Physical cores, within the affinity mask and any cgroup quota."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quotas = (line.split() for line in _cgroup_values("cpu.max"))
-    quota = min((math.ceil(int(time) / int(period)) for time, period in quotas if time != "max"), default=allowed)
-    return min(allowed, quota, psutil.cpu_count(logical=False) or allowed)
+    allowed = hardware_threads()
+    return min(allowed, psutil.cpu_count(logical=False) or allowed)
 
 
-def free_bytes() -> int:
-    return int(psutil.virtual_memory().available * (1 - _OWNERS_MARGIN))
-
-
-def limit_bytes(option: int | None) -> int | None:
-    """The tightest bound on this process: its option, or a cgroup's."""
-    limits = [int(value) for value in _cgroup_values("memory.max") if value != "max"]
-    return min(filter(None, [option, *limits]), default=None)
+def pools() -> tuple[Pool, ...]:
+    whole = Pool(identity(), int(psutil.virtual_memory().available * (1 - _OWNERS_MARGIN)))
+    return whole, *(Pool(f"{identity()}/{group.stat().st_ino}", free) for group, free in cgroups.free_memory())
 
 
 def used_bytes() -> int:
     return psutil.Process().memory_info().rss
 
 
-def _cgroup_values(name: str) -> Iterator[str]:
-    """From this process's cgroup and each one above it."""
-    membership = Path("/proc/self/cgroup")
-    for line in membership.read_text().splitlines() if membership.exists() else ():
-        if line.startswith("0::"):
-            group = Path(line.removeprefix("0::/"))
-            files = ("/sys/fs/cgroup" / each / name for each in (group, *group.parents))
-            yield from (file.read_text().strip() for file in files if file.exists())
+def held_bytes() -> int:
+    """Without mapped files, which the pools count as free."""
+    memory = psutil.Process().memory_info()
+    return int(memory.rss - getattr(memory, "shared", 0))
+
+
+def free_disk_bytes(folder: Path) -> int:
+    return shutil.disk_usage(next(each for each in (folder, *folder.absolute().parents) if each.exists())).free

@@ -13,14 +13,32 @@ from swarm.errors import SwarmError, WorkerError
 from swarm.home import cache_folder
 from swarm.model.forward import ForwardPass
 from swarm.plan.plan import Device
+from swarm.plan.survey import UNREACHABLE, LinkSpeed
 from swarm.wire.codec import encode
 from swarm.wire.link import HANDSHAKE_SECONDS, Link, LinkError, settle
-from swarm.wire.mesh import Mesh
-from swarm.wire.messages import Connect, Failure, Hello, Load, Loaded, Missing, PeerHello, Ready, Welcome
+from swarm.wire.mesh import SPIN_SECONDS, Mesh
+from swarm.wire.messages import (
+    AskLink,
+    AskSpeeds,
+    Connect,
+    Exchange,
+    Failure,
+    Hello,
+    LinkReport,
+    Load,
+    Loaded,
+    Missing,
+    PeerHello,
+    Ready,
+    Speeds,
+    Welcome,
+)
+from swarm.wire.probe import answer_exchange, time_link
 from swarm.wire.tls import Tls
-from swarm.worker import machine
+from swarm.worker import cgroups, machine
 from swarm.worker.checks import check_load
-from swarm.worker.peers import Arrivals, connect_peers
+from swarm.worker.peers import Arrivals, connect_peers, peer_address
+from swarm.worker.profile import Profile
 from swarm.worker.settings import WorkerSettings, chosen_isa
 from swarm.worker.stepper import Stepper
 from swarm.worker.store import UnitStore
@@ -30,6 +48,7 @@ from swarm_kernels.cpu.backend import CpuBackend
 log = logging.getLogger(__name__)
 
 _MAX_CONNECTIONS = 256
+_PROBE_DIAL_SECONDS = 3
 _HANDOVER_SECONDS = 2  # for the last job to end, once its root has left
 
 
@@ -43,6 +62,7 @@ class _Job(NamedTuple):
 class Worker:
     def __init__(self, settings: WorkerSettings, key: bytes) -> None:
         self.settings, self.isa, self._tls = settings, chosen_isa(), Tls(key)
+        self.profile = Profile(settings, self.isa)
         self._process, self._free = secrets.randbits(63), threading.Lock()
         self._job: _Job | None = None
         self._connections = threading.Semaphore(_MAX_CONNECTIONS)
@@ -80,15 +100,64 @@ class Worker:
                 return
             link.name = f"{link.take(Hello).name} at {link.name}"
             link.send(Welcome(self._describe(), self._process))
-            self._take_job(link, link.receive(Load))
+            self._answer_survey(link)
+            self._take_job(link, link.take(Load))
         link.close()
+
+    def _answer_survey(self, link: Link) -> None:
+        """Returns at the first message that is no part of it."""
+        while True:
+            settle([link], [link])
+            match link.inbox[0]:
+                case AskSpeeds():
+                    link.send(self._speeds(link.take(AskSpeeds)))
+                case AskLink():
+                    link.send(LinkReport(self._time_link(link.take(AskLink))))
+                case Exchange():
+                    answer_exchange(link, link.take(Exchange), self._spin_seconds(gently=bool(self._job)))
+                case _:
+                    return
+
+    def _speeds(self, ask: AskSpeeds) -> Speeds:
+        """A job is never disturbed: its worker tells only what it measured before."""
+        if ask.seconds and not self._job and self._free.acquire(timeout=_HANDOVER_SECONDS):
+            try:
+                if ask.afresh:
+                    self.profile.forget()
+                self.profile.measure(ask.formats, ask.company, ask.seconds)
+            finally:
+                self._free.release()
+        return Speeds(self.profile.threads, self.profile.speeds(ask.formats, ask.company))
+
+    def _time_link(self, ask: AskLink) -> LinkSpeed:
+        try:
+            with closing(Link.dial(peer_address(ask.peer), self._tls, _PROBE_DIAL_SECONDS)) as peer:
+                peer.send(Hello(self.settings.name))
+                peer.receive(Welcome, HANDSHAKE_SECONDS)
+                return time_link(peer, ask.gently, self._spin_seconds(ask.gently))
+        except WorkerError as error:
+            log.warning("Cannot time a link: %s", error)
+            return UNREACHABLE
+
+    def _spin_seconds(self, gently: bool = False) -> float:
+        """Under a quota, time spent spinning is taken from computing."""
+        return 0.0 if gently or cgroups.cpu_quota() < self.profile.threads else SPIN_SECONDS
 
     def _describe(self) -> Device:
         if (job := self._job) and job.root.hung_up and self._free.acquire(timeout=_HANDOVER_SECONDS):
             self._free.release()  # so that job's memory counts as free
-        settings = self.settings
-        limit = machine.limit_bytes(settings.memory_bytes)
-        return Device(settings.name, "", socket.gethostname(), settings.threads, machine.free_bytes(), limit)
+        return Device(
+            self.settings.name,
+            "",
+            machine.identity(),
+            self.profile.threads,
+            machine.pools(),
+            self.settings.memory_bytes,
+            machine.held_bytes(),
+            machine.free_disk_bytes(cache_folder("units")),
+            self.profile.setup,
+            bool(self._job),
+        )
 
     def _admit_peer(self, link: Link, hello: PeerHello) -> None:
         job = self._job
@@ -115,9 +184,9 @@ class Worker:
 
     def _work(self, job: _Job, load: Load, links: ExitStack) -> None:
         root = job.root
-        with closing(CpuBackend(self.settings.threads, self.isa, cache_folder("kernels"))) as backend:
+        with closing(CpuBackend(self.profile.threads, self.isa, cache_folder("kernels"))) as backend:
             weights = ShareWeights(load, backend, links.enter_context(closing(UnitStore(load.title))))
-            missing = weights.read_cached(self.settings.threads)
+            missing = weights.read_cached(self.profile.threads)
             root.send(Missing(missing))
             weights.receive(root, missing)
             ops = backend.record(load.model.width, load.capacity, load.rank, len(load.peers))
@@ -125,7 +194,8 @@ class Worker:
             program = ops.finish(forward(load.share))
             root.send(Loaded())
             root.receive(Connect)
-            mesh = Mesh(load.rank, connect_peers(load, root, self._tls, job.arrivals, links), root)
+            peers = connect_peers(load, root, self._tls, job.arrivals, links)
+            mesh = Mesh(load.rank, peers, root, self._spin_seconds())
             root.send(Ready())
             Stepper(load, program, mesh).serve(root)
 

@@ -5,7 +5,6 @@ import socket
 from dataclasses import dataclass, field
 
 from swarm.errors import InputError
-from swarm.worker import machine
 from swarm_kernels.cpu.isa import Isa, available
 
 MAX_THREADS = 1024
@@ -14,11 +13,11 @@ MAX_THREADS = 1024
 @dataclass(frozen=True)
 class WorkerSettings:
     name: str = field(default_factory=socket.gethostname)
-    threads: int = field(default_factory=machine.cores)
+    threads: int | None = None  # None lets the worker pick
     memory_bytes: int | None = None
 
     def __post_init__(self) -> None:
-        if not 1 <= self.threads <= MAX_THREADS:
+        if self.threads is not None and not 1 <= self.threads <= MAX_THREADS:
             raise InputError(f"threads cannot be {self.threads}: give a number from 1 to {MAX_THREADS}")
         if self.memory_bytes is not None and not 0 < self.memory_bytes < 1 << 63:
             raise InputError(f"memory cannot be {self.memory_bytes} bytes: give a size such as 2GiB")

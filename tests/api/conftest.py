@@ -1,5 +1,6 @@
 from contextlib import ExitStack
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -7,7 +8,8 @@ import pytest
 import reference
 from support.daemons import addresses, daemon
 from support.tiny import write_llama
-from swarm.plan.planner import make_plan
+from swarm.plan.planner import Choice, make_plan
+from swarm.plan.survey import Speed, Survey
 
 
 @pytest.fixture(scope="session")
@@ -34,10 +36,11 @@ def change_plans(monkeypatch):
 
     def change_plans(replicas=None, **capacity):
         def changed(*arguments):
-            plan = make_plan(*arguments)
-            return replace(plan, replicas=replicas or plan.replicas, capacity=replace(plan.capacity, **capacity))
+            plan, layout = make_plan(*arguments)
+            plan = replace(plan, replicas=replicas or plan.replicas, capacity=replace(plan.capacity, **capacity))
+            return Choice(plan, layout)
 
-        monkeypatch.setattr("swarm.root.deployment.make_plan", changed)
+        monkeypatch.setattr("swarm.root.planning.make_plan", changed)
 
     return change_plans
 
@@ -54,3 +57,15 @@ def check(record_property):
         assert error < 1e-3
 
     return check
+
+
+@pytest.fixture(scope="module", autouse=True)
+def speeds_follow_threads():
+    """In place of measuring, so that every run of these tests has the same unequal shares."""
+
+    def survey(_planning, _links, devices, _note):
+        speeds = tuple(Speed(5e9 * device.threads, 30e9 * device.threads) for device in devices)
+        return replace(Survey.of_equals(devices), speeds=speeds)
+
+    with patch("swarm.root.planning.Planning._survey", survey):
+        yield

@@ -29,7 +29,7 @@ def test_smollm2_gives_the_recorded_logits_of_3000_tokens(check, workers):
 @pytest.mark.parametrize("workers", [1, 3])
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_tiny_model_gives_its_recorded_logits(check, tmp_path, trio, variant, workers):
-    with Swarm(write_llama(tmp_path, **VARIANTS[variant]), workers=trio[:workers], quant="none") as llm:
+    with Swarm(write_llama(tmp_path, **VARIANTS[variant]), workers=trio[:workers], split="tensor", quant="none") as llm:
         assert len(list(llm.plan.shares)) == workers
         check(llm, variant)
 
@@ -38,7 +38,7 @@ def test_two_stages_give_the_recorded_logits_and_draw_from_them(check, tmp_path,
     model = open_checkpoint(write_llama(tmp_path, **VARIANTS["gqa"])).model
     stages = tensor_stage(model, range(2), [2, 0], [2, 1]), tensor_stage(model, range(2, 3), [1], [1])
     change_plans(replicas=(Replica(stages),))
-    with Swarm(tmp_path, workers=trio, quant="none") as llm:
+    with Swarm(tmp_path, workers=trio, split="tensor", quant="none") as llm:
         check(llm, "gqa")
         tokens = llm.generate([1, 2, 3], temperature=0, max_tokens=40, ignore_end=True).tokens
         assert llm.logits([1, 2, 3, *tokens[:-1]], start=2).argmax(axis=1).tolist() == tokens

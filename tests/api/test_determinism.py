@@ -19,7 +19,7 @@ each_quant = pytest.mark.parametrize("quant", ["none", "q4"])
 
 @each_quant
 def test_the_size_of_prompt_chunks_changes_nothing(tiny, trio, change_plans, quant):
-    with Swarm(tiny, workers=trio, quant=quant) as llm:
+    with Swarm(tiny, workers=trio, split="tensor", quant=quant) as llm:
         whole = llm.logits(TOKENS)
         for start in 1, 255, 300, 599:
             assert_array_equal(llm.logits(TOKENS, start=start), whole[start:])
@@ -27,7 +27,7 @@ def test_the_size_of_prompt_chunks_changes_nothing(tiny, trio, change_plans, qua
             assert_array_equal(llm.logits(TOKENS[:end]), whole[:end])
     for rows in 1, 7, 600:
         change_plans(rows=rows, output_rows=rows)
-        with Swarm(tiny, workers=trio, quant=quant) as llm:
+        with Swarm(tiny, workers=trio, split="tensor", quant=quant) as llm:
             assert_array_equal(llm.logits(TOKENS[:300] if rows == 1 else TOKENS), whole[: 300 if rows == 1 else None])
 
 
@@ -43,7 +43,7 @@ def test_the_number_of_threads_changes_nothing(tiny, quant):
 @each_quant
 def test_companions_in_a_step_change_nothing(tiny, trio, quant):
     prompts = [*PROMPTS, TOKENS] * 2
-    with Swarm(tiny, workers=trio, quant=quant) as llm, ThreadPoolExecutor(len(prompts)) as callers:
+    with Swarm(tiny, workers=trio, split="tensor", quant=quant) as llm, ThreadPoolExecutor(len(prompts)) as callers:
         alone = list(map(llm.logits, prompts))
         talker = llm.generate("Hello", stream=True, ignore_end=True)
         next(talker)
@@ -55,7 +55,7 @@ def test_companions_in_a_step_change_nothing(tiny, trio, quant):
 def test_a_list_of_prompts_gives_each_its_own_answer(tiny, trio, change_plans, sampling, pages):
     change_plans(pages=pages, context=192)
     options = {"max_tokens": 70, "ignore_end": True, **sampling}
-    with Swarm(tiny, workers=trio) as llm:
+    with Swarm(tiny, workers=trio, split="tensor") as llm:
         together, alone = llm.generate(PROMPTS, **options), [llm.generate(each, **options) for each in PROMPTS]
     assert [(each.tokens, each.text) for each in together] == [(each.tokens, each.text) for each in alone]
     assert len({tuple(each.tokens) for each in alone}) == len(PROMPTS)
@@ -66,7 +66,7 @@ def test_partial_sums_of_16_mb_give_the_bits_of_small_ones(tmp_path, trio, chang
     tokens, results = (TOKENS * 2)[:1024], []
     for rows, end in (1024, 1024), (4, 64):
         change_plans(rows=rows, output_rows=rows)
-        with Swarm(tmp_path, workers=trio, quant="none") as llm:
+        with Swarm(tmp_path, workers=trio, split="tensor", quant="none") as llm:
             results.append(llm.logits(tokens[:end]))
     assert_array_equal(results[0][:64], results[1])
     expected = logits_of(open_checkpoint(tmp_path), tokens)

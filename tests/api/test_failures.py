@@ -68,7 +68,7 @@ def test_another_program_on_the_port(tiny, monkeypatch, reply):
 def test_a_busy_worker_refuses_a_second_root_and_keeps_serving_the_first(tiny, trio):
     with Swarm(tiny, workers=trio[1:2]) as first:
         with fails(f"worker bee .* is busy with {socket.gethostname()}"):
-            Swarm(tiny, workers=trio)
+            Swarm(tiny, workers=trio, split="tensor")
         assert first.generate("Hello", max_tokens=1).tokens
     assert serves(tiny, trio)
 
@@ -96,13 +96,19 @@ def test_a_weight_that_is_nan(tmp_path, trio, tensor, finder, call, quant):
     weights = load_file(file)
     weights[f"{tensor}.weight"][-1, -1] = np.nan
     save_file(weights, file)
-    with Swarm(tmp_path, workers=trio, quant=quant) as llm, fails(f"^worker {finder} .* nan.* weights are damaged"):
+    with (
+        Swarm(tmp_path, workers=trio, split="tensor", quant=quant) as llm,
+        fails(f"^worker {finder} .* nan.* weights are damaged"),
+    ):
         call(llm, "Hello")
 
 
 @pytest.mark.parametrize("rank", [0, 1, 3])
 def test_a_worker_killed_in_an_answer(tiny, trio, rank):
-    with daemon("doomed") as doomed, Swarm(tiny, workers=[*trio[:rank], *addresses(doomed), *trio[rank:]]) as llm:
+    with (
+        daemon("doomed") as doomed,
+        Swarm(tiny, workers=[*trio[:rank], *addresses(doomed), *trio[rank:]], split="tensor") as llm,
+    ):
         lost = rf"worker doomed \({doomed.address}\) was lost"
         stream = llm.generate("Hello", stream=True, ignore_end=True)
         next(stream)
@@ -122,5 +128,5 @@ def test_a_worker_killed_in_a_push(tmp_path, trio):
 
     write_llama(tmp_path, hidden_size=1024)
     with daemon("doomed") as doomed, fails("^worker doomed .* was lost"):
-        Swarm(tmp_path, workers=[*trio, *addresses(doomed)], observer=Killer())
+        Swarm(tmp_path, workers=[*trio, *addresses(doomed)], split="tensor", observer=Killer())
     assert serves(tmp_path, trio)

@@ -45,7 +45,7 @@ def before_steps(monkeypatch):
 
 @pytest.mark.parametrize("ending", ["interrupted call", "interrupted stream", "abandoned stream"])
 def test_an_answer_that_nobody_waits_for_stops_and_the_next_is_right(tiny, trio, press_ctrl_c, before_steps, ending):
-    with Swarm(tiny, workers=trio) as llm:
+    with Swarm(tiny, workers=trio, split="tensor") as llm:
         expected = llm.generate("Hello", **SHORT).tokens
         if ending == "abandoned stream":
             next(llm.generate("Hello", stream=True, ignore_end=True))
@@ -77,15 +77,15 @@ def test_an_interrupted_load_leaves_nothing_and_the_next_works(tmp_path, trio, p
 
     write_llama(tmp_path, hidden_size=1024)
     with leaving_nothing(), pytest.raises(KeyboardInterrupt):
-        Swarm(tmp_path, workers=[*trio, "local"], observer=Impatient())
-    with Swarm(tmp_path, workers=trio) as llm:
+        Swarm(tmp_path, workers=[*trio, "local"], split="tensor", observer=Impatient())
+    with Swarm(tmp_path, workers=trio, split="tensor") as llm:
         assert len(llm.generate("Hello", **SHORT).tokens) == 5
 
 
 def test_closing_ends_a_step_that_a_frozen_worker_holds_up(tiny, daemons, trio, before_steps):
     stepping = threading.Event()
     with leaving_nothing():
-        llm = Swarm(tiny, workers=trio)
+        llm = Swarm(tiny, workers=trio, split="tensor")
         stream = llm.generate("Hello", stream=True, ignore_end=True)
         next(stream)
         before_steps(lambda _: stepping.is_set() or (daemons[0].process.suspend(), stepping.set()))
@@ -132,7 +132,8 @@ def test_a_script_needs_neither_a_main_guard_nor_a_close(tiny, tmp_path):
 
 def test_a_killed_root_leaves_no_process_and_a_daemon_frees_its_memory(tiny, daemons, trio):
     script = (
-        f"from swarm import Swarm\nllm = Swarm({SMOLLM2!r}, workers=['local', {trio[2]!r}], threads=1, quant='none')\n"
+        f"from swarm import Swarm\nllm = Swarm({SMOLLM2!r}, workers=['local', {trio[2]!r}], "
+        "split='tensor', threads=1, quant='none')\n"
         "for piece in llm.generate('Hello', stream=True, ignore_end=True): print(llm.usage()[1].weight_bytes)"
     )
     with subprocess.Popen([sys.executable, "-uc", script], stdout=subprocess.PIPE) as root:
@@ -141,7 +142,7 @@ def test_a_killed_root_leaves_no_process_and_a_daemon_frees_its_memory(tiny, dae
         root.kill()
     wait_until(lambda: has_ended(local))
     wait_until(lambda: daemons[2].process.memory_info().rss < loaded_bytes - 0.9 * weight_bytes)
-    with Swarm(tiny, workers=trio) as llm:
+    with Swarm(tiny, workers=trio, split="tensor") as llm:
         assert llm.generate("Hello", **SHORT).tokens
 
 

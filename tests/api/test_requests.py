@@ -8,7 +8,7 @@ from swarm import InputError, Swarm
 
 @pytest.fixture(scope="module")
 def llm(tiny, trio):
-    with Swarm(tiny, workers=trio, context=np.int64(100), profile=1) as llm:
+    with Swarm(tiny, workers=trio, split="tensor", context=np.int64(100), profile=1) as llm:
         yield llm
 
 

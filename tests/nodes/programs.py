@@ -45,7 +45,9 @@ def refusal(*arguments, program="swarm-root", **options):
     """The line with which a program fails. Only its plan may come before that."""
     result = finished(program, *arguments, **options)
     assert result.returncode > 0 and not result.stdout
-    (line,) = (line for line in result.stderr.splitlines() if not line.startswith(("Plan", "  ", "Sending to")))
+    (line,) = (
+        line for line in result.stderr.splitlines() if not line.startswith(("Plan", "  ", "Sending to", "Timing"))
+    )
     assert line.startswith("Error: ")
     return line
 

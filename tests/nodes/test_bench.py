@@ -5,7 +5,7 @@ from nodes.programs import root, root_json
 
 def test_json_has_rates_and_each_devices_profile(model, workers):
     sizes = "--prompt-tokens", 40, "--new-tokens", 8, "--depth", 30, "--streams", 2
-    result = root_json("bench", model, "--workers", workers, "--profile", *sizes)
+    result = root_json("bench", model, "--workers", workers, "--split=tensor", "--profile", *sizes)
     rates = {"prefill_tokens_per_second", "decode_tokens_per_second"}
     assert result.keys() == {"prompt_tokens", "load_seconds", "bytes_pushed", "devices", *rates}
     assert result["prompt_tokens"] == 40 and all(result[rate] > 0 for rate in rates)

@@ -19,13 +19,13 @@ SAMPLING = {
     "seed": 7,
     "max_tokens": 60,
 }
-FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in SAMPLING.items()]
+FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in SAMPLING.items()] + ["--split=tensor"]
 
 
 @pytest.fixture(scope="module")
 def expected(model, workers):
     messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Sum up:\n\nné\nici"}]
-    with Swarm(model, workers=workers) as llm:
+    with Swarm(model, workers=workers, split="tensor") as llm:
         return {"chat": llm.chat(messages, **SAMPLING), "raw": llm.generate("Once", **SAMPLING)}
 
 

@@ -17,7 +17,7 @@ def has_ended(process):
 @pytest.mark.timeout(120)
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)])
 def test_a_stopped_root_leaves_no_process_and_frees_the_daemons(endless_model, model, workers, stop, status):
-    with started("swarm-root", "run", endless_model, "Hi", "--workers", f"{workers},local", "--threads", 1) as root:
+    with started("swarm-root", "run", endless_model, "Hi", "--workers", f"{workers},local", "--split=tensor") as root:
         assert root.stdout.read(1)
         (child,) = psutil.Process(root.pid).children(recursive=True)
         root.send_signal(stop)

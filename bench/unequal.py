@@ -1,0 +1,85 @@
+"""Unequal workers in network namespaces: what the planner makes of them, and how well it predicts. Needs root."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import median
+
+from bench.lab import Lab, Row, pinned
+from bench.limits import Prefix, half_a_core, memory_limit
+from bench.network import Host, Network
+from swarm import Answer, Swarm
+from swarm.home import cache_folder
+from swarm.plan.survey import PROMPT_TOKENS
+from swarm.wire.key import load_key
+
+_UNIT = "tokens/s"
+_NEW_TOKENS = 100
+_LIMITS_MB = 850, 700, 600
+
+
+def unequal(lab: Lab) -> Iterator[Row]:
+    for case in half_core, slow_link, far_link, tight_memory:
+        yield from case(lab)
+
+
+def half_core(lab: Lab) -> Iterator[Row]:
+    with Network() as network, half_a_core() as throttled:
+        yield from _add_one(lab, "a core and half a core", network, network.host(), throttled)
+
+
+def slow_link(lab: Lab) -> Iterator[Row]:
+    with Network() as network:
+        yield from _add_one(lab, "two cores at 100 Mbit/s", network, network.host(mbit_per_second=100))
+
+
+def far_link(lab: Lab) -> Iterator[Row]:
+    with Network() as network:
+        yield from _add_one(lab, "two cores 3 ms apart", network, network.host(round_trip_ms=3))
+
+
+def _add_one(lab: Lab, title: str, network: Network, added: Host, prefix: Prefix = ()) -> Iterator[Row]:
+    """A worker serves one root at a time, so the first has a twin on its core, and the two sides take turns."""
+    first, twin = network.host(), network.host()
+    shutil.rmtree(cache_folder("speeds"), ignore_errors=True)
+    with ExitStack() as running:
+        for host, core, limit in (first, 0, ()), (twin, 0, ()), (added, 1, prefix):
+            running.enter_context(host.worker("--name", host.namespace, prefix=(*limit, *pinned([lab.cores[core]]))))
+        alone = running.enter_context(Swarm(lab.gguf("1.7B"), workers=twin.address))
+        both = running.enter_context(Swarm(lab.gguf("1.7B"), workers=[first.address, added.address]))
+        ours, single = zip(*((_answer(both), _answer(alone)) for _ in range(lab.repeats)), strict=True)
+        forecast = both.plan.forecast
+        assert forecast
+        held = " + ".join(f"{each.weight_bytes / 1e6:.0f}" for each in forecast.devices)
+    for work, key in ("prompt", "prefill_tokens_per_second"), ("decoding", "decode_tokens_per_second"):
+        rate, baseline = (median(getattr(answer, key) for answer in side) for side in (ours, single))
+        predicted = getattr(forecast, key)
+        note = f"beside the first alone; {held} MB; predicted {predicted:.1f} ({predicted / rate - 1:+.0%})"
+        yield Row(f"1.7B on {title}, {work}", _UNIT, rate, baseline, note)
+
+
+def _answer(llm: Swarm, prompt_tokens: int = PROMPT_TOKENS) -> Answer:
+    return llm.generate(list(range(prompt_tokens)), max_tokens=_NEW_TOKENS, temperature=0, ignore_end=True)
+
+
+def tight_memory(lab: Lab) -> Iterator[Row]:
+    """Each worker starts with an empty home, so that it compiles and caches within its limit. The context is filled."""
+    os.environ["SWARM_KEY"] = load_key().hex()
+    with Network() as network, ExitStack() as running:
+        hosts, workers = [network.host() for _ in _LIMITS_MB], []
+        for host, megabytes in zip(hosts, _LIMITS_MB, strict=True):
+            running.callback(shutil.rmtree, home := lab.scratch / host.namespace, ignore_errors=True)
+            prefix = *running.enter_context(memory_limit(megabytes * 10**6)), "env", f"SWARM_HOME={home}"
+            workers.append(running.enter_context(host.worker("--name", megabytes, "--threads", 1, prefix=prefix)))
+        llm = running.enter_context(Swarm(lab.gguf("1.7B"), workers=[host.address for host in hosts]))
+        _answer(llm, llm.plan.context - _NEW_TOKENS)
+        for megabytes, worker, usage in zip(_LIMITS_MB, workers, llm.usage(), strict=True):
+            status = Path(f"/proc/{worker.pid}/status").read_text()
+            (peak_kb,) = re.findall(r"VmHWM:\s*(\d+)", status)  # a worker that was killed has none
+            note = f"beside its limit; {usage.weight_bytes / 1e6:.0f} MB of weights, {llm.plan.context} tokens"
+            yield Row(
+                f"1.7B on three workers, peak within {megabytes} MB", "MB", int(peak_kb) * 1024e-6, megabytes, note
+            )

@@ -1,0 +1,87 @@
+"""What a share holds, reads and computes, in a form quick enough to price thousands of shares.
+
+Each amount is linear in a share's heads, KV heads, columns and vocabulary rows. The rates come from `units`.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swarm.model.description import Layer, Model
+from swarm.plan.plan import LayerShare, Share
+from swarm.plan.shares import cut
+from swarm.plan.survey import NEW_TOKENS, PROMPT_TOKENS
+from swarm.plan.units import Formats, kv_bytes, kv_heads, padded, read_bytes, unit_width, weight_bytes
+from swarm_kernels.backend import Capacity
+
+Floats = NDArray[np.float64]
+
+# The last axis of an amount. Reads are for a decoded token, multiplications for a prompt's token, and the rest bytes.
+WEIGHTS, CACHE, SCRATCH, READS, MACS = range(5)
+
+_ATTENTION_MAC_COST = 4  # in floats, where a weight's is in bytes
+
+
+class Work:
+    def __init__(self, model: Model, formats: Formats, capacity: Capacity) -> None:
+        self.model, self.capacity, self._formats = model, capacity, formats
+        self._as_floats = dict.fromkeys(formats, "f32")
+        self._rates = np.array([self._layer_rates(number) for number in range(len(model.layers))])
+        self._kinds = cache(self._kinds_in)
+        rows = padded(1)
+        self._vocabulary_rate = self._amounts(Share(0, 0, (), range(rows))) / rows
+        self._vocabulary_rate[[SCRATCH, MACS]] = 12 * capacity.output_rows, 0  # logits and two copies; one row a prompt
+        *layers, (self.vocabulary,) = self.phases(range(len(model.layers)), [1.0])
+        self.layers: Floats = np.sum(layers, axis=(0, 1))
+
+    def phases(self, layers: range, weights: Sequence[float]) -> Floats:
+        """(phases, devices, amounts) of `shares.tensor_stage`. In each phase, all wait for the slowest."""
+        phases = []
+        for layer, rates in self._kinds(layers):
+            attention, width = layer.attention, layer.feed_forward.width
+            heads = [(len(mine), len(kv_heads(attention, mine))) for mine in cut(attention.heads, 1, weights)]
+            columns = [(1, padded(len(mine))) for mine in cut(width, unit_width(width), weights)]
+            phases += [heads @ rates[:2], columns @ rates[2:]]
+        if layers.stop == len(self.model.layers):
+            rows = cut(self.model.vocabulary, unit_width(self.model.vocabulary), weights)
+            phases.append(np.outer([padded(len(mine)) for mine in rows], self._vocabulary_rate))
+        return np.array(phases)
+
+    def _kinds_in(self, layers: range) -> list[tuple[Layer, Floats]]:
+        """Layers of one shape are cut alike, so their rates add up. They share one scratch."""
+        kinds = defaultdict[tuple[int, ...], list[int]](list)
+        for number in layers:
+            layer = self.model.layers[number]
+            kinds[layer.attention.heads, layer.attention.kv_heads, layer.feed_forward.width].append(number)
+        result = []
+        for numbers in kinds.values():
+            rates = self._rates[numbers].sum(axis=0)
+            rates[:, SCRATCH] = self._rates[numbers, :, SCRATCH].max(axis=0)
+            result.append((self.model.layers[numbers[0]], rates))
+        return result
+
+    def _layer_rates(self, number: int) -> Floats:
+        """For a head, a KV head, taking part at all, and a column."""
+        layer, block = self.model.layers[number], unit_width(self.model.layers[number].feed_forward.width)
+        attention, routing, size = layer.attention, layer.feed_forward.routing, padded(layer.attention.head_size)
+        nothing, one_head, two_heads, one_block = (
+            self._amounts(Share(0, number, (LayerShare(range(heads), range(columns)),), range(0)))
+            for heads, columns in ((0, 0), (1, 0), (2, 0), (0, block))
+        )
+        head = two_heads - one_head  # with its KV head, if no other reads that
+        rates = np.array([head, one_head - nothing - head, nothing, (one_block - nothing) / block])
+        seen = min(PROMPT_TOKENS // 2, attention.window or PROMPT_TOKENS)
+        rates[0, MACS] += _ATTENTION_MAC_COST * 2 * seen * size
+        copies = routing.chosen if routing else 1
+        floats_a_row = 8 * size, 2 * size, (8 + 3 * copies) * self.model.width, 2.5 * copies
+        rates[:, SCRATCH] = 4 * self.capacity.rows * np.array(floats_a_row)
+        return rates
+
+    def _amounts(self, share: Share) -> Floats:
+        model, formats, position = self.model, self._formats, PROMPT_TOKENS + NEW_TOKENS // 2
+        held = weight_bytes(model, share, formats), kv_bytes(model, share, self.capacity), 0
+        reads = read_bytes(model, share, formats, position, self.capacity.exact)
+        return np.array([*held, reads, read_bytes(model, share, self._as_floats) / 4])

@@ -1,0 +1,24 @@
+"""Talks to several workers at once."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import TypeVar
+
+from swarm.wire.link import Link
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+
+def at_once(links: Sequence[Link], work: Callable[[Item], Value], items: Sequence[Item]) -> list[Value]:
+    """A thread for each item. A failure hangs up on all the links, which ends the other threads."""
+    with ThreadPoolExecutor(len(items) or 1) as threads:
+        try:
+            futures = [threads.submit(work, item) for item in items]
+            for future in as_completed(futures):
+                future.result()
+        except BaseException:
+            for link in links:
+                link.hang_up()
+            raise
+    return [future.result() for future in futures]
