@@ -4,7 +4,7 @@ The engine's thread feeds a request its logits. The caller's thread iterates ove
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from time import perf_counter
@@ -19,6 +19,7 @@ from swarm.text.stream import TextStream
 
 FinishReason = Literal["stop", "length"]
 Item = TypeVar("Item")
+Rows = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
@@ -52,14 +53,22 @@ class Request(Sequence, Generic[Item]):
     def __init__(self, tokens: list[int], first_output: int) -> None:
         super().__init__(list(tokens), first_output)
         self.finished = False
+        self.on_news: Callable[[], None] = lambda: None  # for a reader that cannot block; the engine's thread calls it
         self._items: SimpleQueue[Item | BaseException | None] = SimpleQueue()
 
     def emit(self, item: Item) -> None:
         self._items.put(item)
+        self.on_news()
 
     def end(self, error: BaseException | None = None) -> None:
-        self.finished = True
         self._items.put(error)
+        self.finished = True
+        self.on_news()
+
+    @property
+    def has_news(self) -> bool:
+        """Whether the next step of iteration returns at once."""
+        return not self._items.empty()
 
     def __iter__(self) -> Iterator[Item]:
         while True:
@@ -74,15 +83,17 @@ class Request(Sequence, Generic[Item]):
             yield item
 
 
-class Scoring(Request[NDArray[np.float32]]):
-    """Yields the logits of the positions from `first_output` on, some rows at a time."""
+class Scoring(Request[Rows]):
+    """Yields the logits of the positions from `first_output` on, some rows at a time, each batch through `reduce`."""
 
-    def __init__(self, tokens: list[int], first_output: int) -> None:
+    def __init__(
+        self, tokens: list[int], first_output: int, reduce: Callable[[Rows], Rows] = lambda rows: rows
+    ) -> None:
         super().__init__(tokens, first_output)
-        self._remaining = len(tokens) - first_output
+        self._remaining, self._reduce = len(tokens) - first_output, reduce
 
-    def accept(self, logits: NDArray[np.float32]) -> None:
-        self.emit(logits)
+    def accept(self, logits: Rows) -> None:
+        self.emit(self._reduce(logits))
         self._remaining -= len(logits)
         if not self._remaining:
             self.end()

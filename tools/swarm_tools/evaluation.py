@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarm import InputError, ModelError, Swarm
+from swarm.generation.likelihood import log_probabilities
 from swarm.text.messages import escaped
 from swarm.text.text import Text
 
@@ -75,16 +76,10 @@ def _score(llm: Swarm, chunk: Tokens, baseline: Swarm | None) -> tuple[float, fl
     expected = baseline.logits(inputs, start=_FIRST_SCORED) if baseline else None
     surprise, divergence, agreements = 0.0, 0.0, 0
     for row, target in enumerate(targets):
-        ours = _log_probabilities(logits[row])
+        ours = log_probabilities(logits[row])
         surprise -= ours[target]
         if expected is not None:
-            theirs = _log_probabilities(expected[row])
+            theirs = log_probabilities(expected[row])
             divergence += np.sum(np.exp(theirs) * (theirs - ours))
             agreements += int(ours.argmax() == theirs.argmax())
     return surprise, divergence, agreements
-
-
-def _log_probabilities(logits: NDArray[np.float32]) -> NDArray[np.float64]:
-    shifted: NDArray[np.float64] = logits.astype(np.float64) - logits.max()
-    shifted -= np.log(np.exp(shifted).sum())
-    return shifted

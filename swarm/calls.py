@@ -1,0 +1,171 @@
+"""Checks what a caller asks, and turns it into requests. `Swarm` and `AsyncSwarm` differ only in how they wait."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from swarm.errors import InputError
+from swarm.generation.likelihood import Continuation, Score, split_pair
+from swarm.generation.requests import Answer, Completion, Request, Rows, Scoring
+from swarm.generation.sampling import Sampler, Sampling
+from swarm.generation.stopwatch import Stopwatch
+from swarm.options import check_count
+from swarm.root.deployment import Deployment
+from swarm_kernels.backend import PAGE_TOKENS
+
+Prompt = str | Sequence[int]
+Prompts = list[str] | list[list[int]]
+Messages = Sequence[Mapping[str, Any]]
+Pair = tuple[str, str] | tuple[Sequence[int], Sequence[int]]  # a context and its continuation
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Call(Generic[Result]):
+    requests: Sequence[Request[Any]]
+    result: Callable[[], Result]  # reads the requests, and so blocks unless they have finished
+
+
+class Calls:
+    def __init__(self, deployment: Deployment) -> None:
+        self._model, self._text, self._plan = deployment.model, deployment.text, deployment.plan
+        self._engine = deployment.engine
+
+    @contextmanager
+    def running(self, call: Call[Any]) -> Iterator[None]:
+        """However the block ends, nothing is computed for the call afterwards."""
+        try:
+            self._engine.submit(call.requests)
+            yield
+        finally:
+            for request in call.requests:
+                self._engine.cancel(request)
+
+    def generate(self, prompt: Any, stream: bool, **options: Any) -> Call[Answer | list[Answer]]:
+        many = isinstance(prompt, list | tuple) and not (prompt and isinstance(prompt[0], Integral))
+        prompts = prompt if many else [prompt]
+        return _answering([self._completion(self._tokens(each), True, **options) for each in prompts], many, stream)
+
+    def chat(self, messages: Any, stream: bool, think: bool | None, **options: Any) -> Call[Answer | list[Answer]]:
+        many = isinstance(messages, list | tuple) and bool(messages) and isinstance(messages[0], list | tuple)
+        variables = {} if think is None else {"enable_thinking": think}
+        prompts = (self._text.encode_chat(each, **variables) for each in (messages if many else [messages]))
+        return _answering([self._completion(self._tokens(each), False, **options) for each in prompts], many, stream)
+
+    def logits(self, tokens: Prompt, start: int) -> Call[Rows]:
+        ids = self._tokens(tokens)
+        if not (isinstance(start, Integral) and 0 <= start < len(ids)):
+            raise InputError(f"start cannot be {start!r}: the prompt has {len(ids)} tokens")
+        request = Scoring(ids, start)
+
+        def gather() -> Rows:
+            logits, row = np.empty((len(ids) - start, self._model.vocabulary), np.float32), 0
+            for rows in request:
+                logits[row : row + len(rows)] = rows
+                row += len(rows)
+            return logits
+
+        return Call([request], gather)
+
+    def score(self, pairs: Iterable[Pair]) -> Call[list[Score]]:
+        continuations = []
+        for number, pair in enumerate(pairs, start=1):
+            try:
+                continuations.append(self._continuation(pair))
+            except InputError as error:
+                raise InputError(f"pair {number}: {error}") from None
+        return Call([each.request for each in continuations], lambda: [each.score() for each in continuations])
+
+    def timings(self, depth: int, prompt_tokens: int, new_tokens: int, streams: int) -> Iterator[Call[float]]:
+        """Two calls, for the rates of the prompt and of decoding. Take each only when it is to run: a clock starts."""
+        check_count("streams", streams)
+        if min(depth, prompt_tokens, new_tokens) < 0:
+            raise InputError("a count of tokens cannot be negative: give 0 to skip that part")
+        if (longest := depth + max(prompt_tokens, new_tokens)) > self._plan.context:
+            raise self._too_long(longest)
+        if streams * -(-longest // PAGE_TOKENS) > self._plan.capacity.pages:
+            raise InputError(f"the KV cache cannot hold {streams} streams of {longest} tokens at once: time fewer")
+
+        for steps in [prompt_tokens], [1] * new_tokens:
+            yield self._timing(depth, steps, streams)
+
+    def _timing(self, depth: int, steps: list[int], streams: int) -> Call[float]:
+        if not sum(steps):
+            return Call([], lambda: 0.0)
+        trials = Stopwatch(depth, steps, streams, self._model.vocabulary).trials
+        return Call(trials, lambda: streams * sum(steps) / max(seconds for trial in trials for seconds in trial))
+
+    def _continuation(self, pair: Any) -> Continuation:
+        if not (isinstance(pair, list | tuple) and len(pair) == 2 and len({isinstance(p, str) for p in pair}) == 1):
+            raise InputError("it is not (context, continuation): give a list of pairs, of two texts or two token lists")
+        context, tokens = map(self._tokens, split_pair(self._text, *pair) if isinstance(pair[0], str) else pair)
+        if len(context) + len(tokens) - 1 > self._plan.context:
+            raise self._too_long(len(context) + len(tokens))
+        return Continuation(context, tokens)
+
+    def _tokens(self, prompt: Prompt) -> list[int]:
+        if isinstance(prompt, bytes) or not isinstance(prompt, str | Sequence | np.ndarray):
+            raise InputError(
+                f"a prompt cannot be of type {type(prompt).__name__}: give a string or a list of token ids"
+            )
+        tokens = self._text.encode(prompt) if isinstance(prompt, str) else prompt
+        if not len(tokens):
+            raise InputError("the prompt is empty: give at least one token")
+        if len(tokens) > self._plan.context:
+            raise self._too_long(len(tokens))
+        for token in tokens:
+            if not (isinstance(token, Integral) and 0 <= token < self._model.vocabulary):
+                raise InputError(
+                    f"{token!r} is not a token id: this model's run from 0 to {self._model.vocabulary - 1}"
+                )
+        return list(map(int, tokens))
+
+    def _too_long(self, count: int) -> InputError:
+        fix = "shorten it" if self._plan.context == self._model.max_context else "shorten it, or raise --context"
+        return InputError(
+            f"the prompt has {count} tokens and the context of {self._plan.context} leaves no room: {fix}"
+        )
+
+    def _completion(
+        self,
+        tokens: list[int],
+        continues_text: bool,
+        /,
+        max_tokens: int | None = None,
+        stop: str | Sequence[str] | None = None,
+        ignore_end: bool = False,
+        **sampling: Any,
+    ) -> Completion:
+        check_count("max_tokens", max_tokens)
+        if not (room := self._plan.context - len(tokens)):
+            raise self._too_long(len(tokens))
+        chosen = {name: value for name, value in sampling.items() if value is not None}
+        sampler = Sampler(
+            from_keywords(Sampling, {**self._text.sampling_defaults, **chosen}), tokens, self._model.vocabulary
+        )
+        stream = self._text.stream(tokens if continues_text else [], [stop] if isinstance(stop, str) else stop or [])
+        return Completion(
+            tokens, sampler, stream, () if ignore_end else self._text.end_tokens, min(max_tokens or room, room)
+        )
+
+
+def _answering(requests: list[Completion], many: bool, stream: bool) -> Call[Answer | list[Answer]]:
+    if many and stream:
+        raise InputError("a list of prompts cannot be streamed: pass one prompt, or leave stream out")
+
+    def answers() -> list[Answer]:
+        return [piece.answer for request in requests for piece in request if piece.answer]
+
+    return Call(requests, lambda: answers() if many else answers()[0])
+
+
+def from_keywords(kind: type[Result], keywords: Mapping[str, Any]) -> Result:
+    known = [each.name for each in dataclasses.fields(kind)]  # type: ignore[arg-type]
+    if unknown := keywords.keys() - known:
+        raise InputError(f"there is no option {min(unknown)!r}: choose from {', '.join(known)}")
+    return kind(**keywords)
