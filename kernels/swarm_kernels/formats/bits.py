@@ -1,11 +1,13 @@
 """Numbers narrower than a byte.
 
-In a panel they lie in runs as long as a vector, and never move between lanes. Lane by lane, the bytes of consecutive
-runs form a stream of bits, lowest first. So two runs of nibbles share one run of bytes, and eight of 5 bits share five.
+In a panel they lie in runs as long as a vector, and never move between lanes. Each run of bytes takes as many whole
+runs of numbers as fit, and the remaining numbers are pieced together from the bits left over at the top. So two runs
+of nibbles share one run of bytes, and of eight runs of 5 bits, five lie whole and three in pieces.
 """
 
 import math
 from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
 
@@ -18,10 +20,15 @@ def period(bits: int) -> int:
     return 8 // math.gcd(8, bits)
 
 
-def _pieces(bits: int, index: int) -> Iterator[tuple[int, int]]:
-    """The one or two bytes that hold a stream's number, each with the bit at which the number starts, seen from it."""
-    for byte in range(index * bits // 8, -(-(index + 1) * bits // 8)):
-        yield byte, index * bits - 8 * byte
+def _pieces(bits: int, index: int) -> Iterator[tuple[int, int, int]]:
+    """Each piece of a period's number: its byte, how far right that byte shifts into place, and the piece's mask."""
+    each, spare = divmod(8, bits)
+    if (late := index - each * (period(bits) * bits // 8)) < 0:
+        yield index // each, index % each * bits, (1 << bits) - 1
+        return
+    for byte in range(late * bits // spare, -(-(late + 1) * bits // spare)):
+        lowest = byte * spare - late * bits  # the number's bit at which the byte's spare ones start
+        yield byte, 8 - spare - lowest, (1 << min(lowest + spare, bits)) - (1 << max(lowest, 0))
 
 
 def squeeze(numbers: Bytes, bits: int, run: int) -> Bytes:
@@ -31,18 +38,17 @@ def squeeze(numbers: Bytes, bits: int, run: int) -> Bytes:
     runs = np.ascontiguousarray(numbers.view(f"V{run}").reshape(-1, period(bits)).T).view(np.uint8)
     out = np.zeros((len(runs) * bits // 8, runs.shape[1]), np.uint8)
     for index, each in enumerate(runs):
-        for byte, start in _pieces(bits, index):
-            out[byte] |= each * np.uint8(1 << start) if start >= 0 else each >> -start
+        for byte, shift, mask in _pieces(bits, index):
+            out[byte] |= (each & mask) * np.uint8(1 << shift)
     return np.ascontiguousarray(out.view(f"V{run}").T).view(np.uint8).reshape(*numbers.shape[:-1], -1)
 
 
 def read_run(squeezed: Pointer, bits: int, run: int, index: int) -> Value:
     """Emits the code that undoes `squeeze` for one run."""
-    mask, parts = (1 << bits) - 1, []
-    for byte, start in _pieces(bits, index):
-        loaded = (squeezed + byte * run).load(run)
-        parts.append((loaded >> start if start >= 0 else loaded << -start) & mask)
-    return parts[0] | parts[-1]
+    periods, index = divmod(index, period(bits))
+    first = squeezed + periods * period(bits) * bits // 8 * run
+    pieces = [(first + byte * run).load(run) >> shift & mask for byte, shift, mask in _pieces(bits, index)]
+    return reduce(Value.__or__, pieces)
 
 
 def planes(field: Bytes, bits: int, run: int) -> Bytes:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from swarm_kernels.vector import LANES, Pointer, Value
 
-LAYOUT_VERSION = 2  # raise it whenever the packed bytes of a given tensor change: it keys the workers' caches
+LAYOUT_VERSION = 3  # raise it whenever the packed bytes of a given tensor change: it keys the workers' caches
 PANEL_ROWS = LANES
 BLOCK_COLUMNS = 32  # activations share a scale over this many columns, and every format's block is a multiple of it
 

@@ -8,6 +8,7 @@ A panel's block holds its scale and minimum, then each step's multipliers, then 
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import cycle
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -104,18 +105,21 @@ class Scaled(IntegerFormat):
         multipliers = block + self._head_bytes + part * self._multiplier_bytes
         codes = block + self._head_bytes + self.block_steps * self._multiplier_bytes + part * self.bits * _WORD_BYTES
         words = self.group_columns // 4
+        terms: list[Value] = []
         for group in range(BLOCK_COLUMNS // self.group_columns):
             for word in range(group * words, (group + 1) * words):
                 run = read_run(codes, self.bits, _WORD_BYTES, word)
                 yield Codes(word, cpu.look_up(self.table, run) if self.table else run)
-            terms = [self.read_scales(block + i * PANEL_ROWS * self.scale_bytes, cpu) for i in range(self._terms)]
-            if self.multiplier_bits:
-                terms = [each * self._multiplier(multipliers, group * self._terms + i) for i, each in enumerate(terms)]
-            yield Scales(*terms)
+            terms = terms or self._read_terms(block, multipliers, cpu)  # no sooner, as they take up registers
+            yield Scales(*terms[group * self._terms : (group + 1) * self._terms])
 
-    def _multiplier(self, squeezed: Pointer, index: int) -> Value:
-        bits = self.multiplier_bits
-        numbers = joined([read_run(squeezed, bits, self._multiplier_run, run) for run in range(period(bits))])
-        return (
-            numbers[index * PANEL_ROWS : (index + 1) * PANEL_ROWS].to(I32, signed=False) - self._multiplier_zero
-        ).to(F32)
+    def _read_terms(self, block: Pointer, multipliers: Pointer, cpu: Instructions) -> list[Value]:
+        """For each of a step's groups: its scale, then its minimum."""
+        terms = [self.read_scales(block + term * PANEL_ROWS * self.scale_bytes, cpu) for term in range(self._terms)]
+        if not (bits := self.multiplier_bits):
+            return terms
+        numbers = joined([read_run(multipliers, bits, self._multiplier_run, run) for run in range(period(bits))])
+        return [
+            (numbers[at : at + PANEL_ROWS].to(I32, signed=False) - self._multiplier_zero).to(F32) * term
+            for at, term in zip(range(0, numbers.lanes, PANEL_ROWS), cycle(terms))
+        ]
