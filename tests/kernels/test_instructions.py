@@ -24,3 +24,8 @@ def test_portable_code_calls_no_library_for_float16():
     narrow = Variant(rowwise.narrow, ("f4", "f2", "int"), (("isa", ISAS["portable"]),))
     for variant in narrow, matmul_variant("q8_0", "portable"):
         assert "call" not in assembly(variant, "portable")
+
+
+@pytest.mark.parametrize(("name", "shuffle"), [("avx512-vnni", "vpshufb"), ("dotprod", "tbl")])
+def test_tables_are_read_by_a_byte_shuffle(name, shuffle):
+    assert shuffle in assembly(matmul_variant("iq4_nl", name), name)

@@ -82,9 +82,10 @@ def integer_matmul(
             [x + (row * blocks + block) * x_block_bytes for row in rows], weights(stream, block), format
         )
 
+    stride_bytes = _SHORT_STRIDE_BYTES * min(format.block_steps, 2)  # wide blocks cost more to find one's place in
     staged = (bundle.rows >= _MANY_ROWS) & (format.largest_code < 128)  # whole bytes need no unpacking
     with when(staged.equals(0)):
-        for first, end in bundle.strides(max(1, _SHORT_STRIDE_BYTES // block_bytes) * bundle.rows * bundle.rows):
+        for first, end in bundle.strides(max(1, stride_bytes // block_bytes) * bundle.rows * bundle.rows):
             bundle.sweep(first, end, heights(isa.tile_rows), adder(unpack))
     with when(staged):
         for first, end in bundle.strides(_LONG_STRIDE_COLUMNS // BLOCK_COLUMNS):

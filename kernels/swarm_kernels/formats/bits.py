@@ -8,6 +8,7 @@ of nibbles share one run of bytes, and of eight runs of 5 bits, five lie whole a
 import math
 from collections.abc import Iterator
 from functools import reduce
+from operator import or_
 
 import numpy as np
 
@@ -48,7 +49,7 @@ def read_run(squeezed: Pointer, bits: int, run: int, index: int) -> Value:
     periods, index = divmod(index, period(bits))
     first = squeezed + periods * period(bits) * bits // 8 * run
     pieces = [(first + byte * run).load(run) >> shift & mask for byte, shift, mask in _pieces(bits, index)]
-    return reduce(Value.__or__, pieces)
+    return reduce(or_, pieces)
 
 
 def planes(field: Bytes, bits: int, run: int) -> Bytes:
