@@ -9,12 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarm_kernels.backend import MOST_EXPERTS, Routing
-from swarm_kernels.cpu import matmul
 from swarm_kernels.cpu.compiler import Task
+from swarm_kernels.cpu.products import GROUP_WORDS
 from swarm_kernels.floats import LOG2_E, exp2
 from swarm_kernels.vector import F32, I64, LANES, Pointer, Value, Variable, constant, fma, local, loop, select, when
-
-GROUP_WORDS = 3  # the expert, its first copy, and the end of its copies
 
 
 class Routes(NamedTuple):
@@ -81,25 +79,6 @@ def sort(
         places[pick] = place = cursors[picks[pick]]
         sources[place], cursors[picks[pick]] = pick // chosen, place + 1
     counts[0], counts[1] = copies.value, group_count.value
-
-
-def by_expert(
-    task: Task,
-    groups: Pointer,
-    group_count: Pointer,
-    columns: Value,
-    expert_size: Value,
-    x: Pointer,
-    matrix: Pointer,
-    *arguments: Pointer | Value,
-    product: str,
-    **constants: object,
-) -> None:
-    """Runs a kernel of `matmul` on each group's copies and its expert's matrix. Tasks go expert by expert."""
-    index = task.column * group_count[0] + task.first_row
-    expert, first, end = (groups[index // columns * GROUP_WORDS + word] for word in range(GROUP_WORDS))
-    own = Task(first, end, index % columns, task.scratch)
-    getattr(matmul, product)(own, x, matrix + expert * expert_size, *arguments, **constants)
 
 
 def combine(

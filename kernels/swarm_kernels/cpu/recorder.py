@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from swarm_kernels.backend import PAGE_TOKENS, Capacity, Heads, Routing
-from swarm_kernels.cpu import activations, attention, experts, matmul, rowwise
+from swarm_kernels.cpu import activations, attention, experts, matmul, products, rowwise
 from swarm_kernels.cpu.compiler import Argument, Compiler, Variant
 from swarm_kernels.cpu.experts import Routes
 from swarm_kernels.cpu.isa import Isa
@@ -40,6 +40,7 @@ class CpuRecorder:
         self._compiler, self._pool, self._isa = compiler, pool, isa
         self._width, self._capacity, self._rank = width, capacity, rank
         self._step = StepBuffers(capacity)
+        self._one_group = np.array([0, 0, capacity.rows], np.int64), self._step.one
         self._inputs = Rows(zeros((capacity.rows, _padded(width))), self._step.rows)
         self._parts = zeros((devices, self._inputs.data.size), np.float32 if capacity.exact else np.uint16)
         self._operations: list[Operation] = []
@@ -64,23 +65,23 @@ class CpuRecorder:
 
     def linear(self, x: Rows, *matrices: Matrix) -> list[Rows]:
         quantized: dict[tuple[int, float], NDArray[np.uint8]] = {}
-        results = []
+        results, count = [], x.routes.routing.experts if x.routes else 1
+        alike: dict[Format, list[tuple[NDArray[Any], Rows]]] = {}
         for format, data in matrices:
             panels, blocks, _ = data.shape
-            panels //= x.routes.routing.experts if x.routes else 1
             if blocks * format.block_columns != x.width:
                 raise ValueError(f"a matrix of {blocks * format.block_columns} columns meets rows of {x.width}")
-            out = self._rows(x, panels * PANEL_ROWS)
+            results.append(self._rows(x, panels // count * PANEL_ROWS))
+            alike.setdefault(format, []).append((data, results[-1]))
+        for format, parts in alike.items():
             if isinstance(format, Floating):
-                floats = data.view(format.dtype)
-                self._multiply(matmul.float_matmul, x.data, floats, out, panels, blocks)
+                self._multiply(matmul.float_matmul, x.data, [(data.view(format.dtype), out) for data, out in parts])
             else:
                 assert isinstance(format, IntegerFormat)
                 form = format.group_columns, activations.offset_factor(format, self._isa)
                 if form not in quantized:
                     quantized[form] = self._quantize(x, *form)
-                self._multiply(matmul.integer_matmul, quantized[form], data, out, panels, blocks, format=format)
-            results.append(out)
+                self._multiply(matmul.integer_matmul, quantized[form], parts, format=format)
         self._pool.reserve(matmul.SCRATCH_BYTES)
         return results
 
@@ -131,7 +132,7 @@ class CpuRecorder:
         copies, sizes = len(x.data) * routing.chosen, (routing.experts, routing.chosen)
         picks, places, sources = self._buffer((3, copies), np.int64)
         weights, counts = self._buffer((copies,), np.float32), self._buffer((2,), np.int64)
-        groups = self._buffer((routing.experts, experts.GROUP_WORDS), np.int64)
+        groups = self._buffer((routing.experts, products.GROUP_WORDS), np.int64)
         self._each_row(experts.choose, x, scores.data, picks, weights, scores.width, *sizes, int(routing.normalized))
         self._add(
             "other", experts.sort, Grid(self._step.one, 1), x.used, picks, places, sources, groups, counts, *sizes
@@ -170,19 +171,22 @@ class CpuRecorder:
         return CpuProgram(self._pool, self._operations, self._step, self._inputs, result, self._parts)
 
     def _multiply(
-        self, product: Callable[..., None], x: NDArray[Any], matrix: NDArray[Any], out: Rows, panels: int, blocks: int,
-        **constants: object,
-    ) -> None:  # fmt: skip
-        arguments, bundles = (x, matrix, out.data, panels, blocks), matmul.bundles(panels)
-        if routes := out.routes:
+        self, product: Callable[..., None], x: NDArray[Any], parts: list[tuple[NDArray[Any], Rows]], **constants: object
+    ) -> None:
+        for start in range(0, len(parts), products.MATRICES):
+            words: list[Argument] = []
+            bundles, together = 0, parts[start : start + products.MATRICES]
+            for index in range(products.MATRICES):  # spare places get no tasks, and so one kernel serves all
+                matrix, out = together[index % len(together)]
+                words += matrix, out.data, out.width // PANEL_ROWS, bundles
+                bundles += matmul.bundles(out.width // PANEL_ROWS) if index < len(together) else 0
+            groups, count = (out.routes.groups, out.routes.group_count) if out.routes else self._one_group
+            _, blocks, block_size = matrix.shape
             self._add(
-                "matmul", experts.by_expert, Grid(routes.group_count, 1, bundles),
-                routes.groups, routes.group_count, bundles, matrix[:panels].size, *arguments,
+                "matmul", products.multiply, Grid(count, 1, bundles),
+                groups, count, out.used, bundles, x, blocks, blocks * block_size, *words,
                 product=product.__name__, isa=self._isa, **constants,
             )  # fmt: skip
-        else:
-            grid = Grid(out.used, self._capacity.rows, bundles)
-            self._add("matmul", product, grid, *arguments, isa=self._isa, **constants)
 
     def _quantize(self, x: Rows, group_columns: int, factor: float) -> NDArray[np.uint8]:
         blocks = x.width // BLOCK_COLUMNS
