@@ -192,6 +192,8 @@ def test_a_busy_worker_is_left_out_and_not_disturbed(home, model):
     first = home.start("swarm-root", "chat", model, *ASK[1:], "--workers", pi.address, on=desktop, stdin=PIPE)
     read_until(worker.stderr, b"Working for")
     assert line_about("pi (", doctor(laptop)).startswith("ok") and "is busy with" in doctor(laptop, pi.address)
+    for command in ["nodes"], ["plan", model]:
+        assert f"{pi.address}:7470" in addresses(root_json(*command, on=laptop))
     for host in laptop, pi:
         second = root("run", model, *ASK, "--json", on=host)
         assert len(json.loads(second.stdout)["devices"]) == 1 and "is busy with" in second.stderr
