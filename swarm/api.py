@@ -8,6 +8,7 @@ from time import perf_counter
 from typing import Any, Literal, Self, overload
 
 from swarm.calls import Call, Calls, Messages, Pair, Prompt, Prompts, Result, from_keywords
+from swarm.checkpoints.fingerprint import fingerprint
 from swarm.generation.likelihood import Score
 from swarm.generation.requests import Answer, Piece, Rows
 from swarm.generation.stopwatch import Rates
@@ -37,6 +38,11 @@ class Swarm:
     def close(self) -> None:
         """Ends the workers that it started, and frees the others for the next root."""
         self._finalize()
+
+    @property
+    def fingerprint(self) -> str:
+        """The same for every copy of these weights and their adapter."""
+        return fingerprint(self._deployment.checkpoint)
 
     @overload
     def generate(self, prompt: Prompt, *, stream: Literal[True], **options: Any) -> Iterator[Piece]: ...

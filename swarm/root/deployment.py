@@ -37,6 +37,7 @@ class Deployment:
             checkpoint = with_adapter(checkpoint, options.lora)
         planning = Planning(checkpoint, options)
         self.model, self._packer = checkpoint.model, planning.packer
+        self.checkpoint = checkpoint
         crew.call()
         self.text = load_text(checkpoint.text_source)
         links, devices = crew.wait()
