@@ -90,6 +90,10 @@ class AsyncSwarm:
         return self.swarm.text
 
     @property
+    def fingerprint(self) -> str:
+        return self.swarm.fingerprint
+
+    @property
     def load_seconds(self) -> float:
         return self.swarm.load_seconds
 

@@ -5,9 +5,12 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from swarm.errors import InputError
+
 Model = Annotated[
     str, Argument(metavar="MODEL", help="A Hugging Face id, a folder, a GGUF file, or owner/repo:Q4_0 for a hub GGUF.")
 ]
+Raw = Annotated[bool, Option("--raw", help="Continue the prompt as it is, with no chat template.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 Workers = Annotated[
     str | None, Option(metavar="HOST[:PORT],...", help="Consider only these workers. `local` stands for this machine.")
@@ -79,6 +82,10 @@ class SamplingOptions:
 class TemplateOptions:
     system: Annotated[str | None, Option(metavar="TEXT", help="The system message.")] = None
     think: Annotated[Literal["on", "off"] | None, Option(help="Switch a reasoning model's thinking.")] = None
+
+    def check(self, raw: bool) -> None:
+        if raw and self != TemplateOptions():
+            raise InputError("--system and --think need the chat template: leave them out, or leave out --raw")
 
     @property
     def opening(self) -> list[dict[str, str]]:

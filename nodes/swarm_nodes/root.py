@@ -5,6 +5,7 @@ from collections.abc import Callable
 import typer
 
 from swarm_nodes import terminal
+from swarm_nodes.commands.batch import batch
 from swarm_nodes.commands.bench import bench
 from swarm_nodes.commands.cache import cache
 from swarm_nodes.commands.chat import chat
@@ -20,6 +21,7 @@ from swarm_nodes.program import Version, execute, new_app
 COMMANDS: dict[str, Callable[..., None]] = {
     "run": run,
     "chat": chat,
+    "batch": batch,
     "bench": bench,
     "eval": evaluate,
     "plan": plan,

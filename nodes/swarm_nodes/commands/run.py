@@ -2,26 +2,25 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 from swarm.errors import InputError
 from swarm_nodes import terminal
-from swarm_nodes.options import Json, Model, ModelOptions, SamplingOptions, TemplateOptions
+from swarm_nodes.options import Json, Model, ModelOptions, Raw, SamplingOptions, TemplateOptions
 
 
 def run(
     model: Model,
     prompt: Annotated[str, Argument(metavar="PROMPT", show_default=False, help="Piped input is appended.")] = "",
     *,
-    raw: Annotated[bool, Option("--raw", help="Continue the prompt as it is, with no chat template.")] = False,
+    raw: Raw = False,
     as_json: Json = False,
     template: TemplateOptions,
     sampling: SamplingOptions,
     options: ModelOptions,
 ) -> None:
     """Stream one answer."""
-    if raw and template != TemplateOptions():
-        raise InputError("--system and --think need the chat template: leave them out, or leave out --raw")
+    template.check(raw)
     prompt = _with_piped_input(prompt)
 
     from swarm_nodes.loading import load

@@ -1,0 +1,82 @@
+"""Reads prompts from a spreadsheet's CSV or TSV export."""
+
+import csv
+import json
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from swarm import InputError
+from swarm_tools.batch.questions import NUMBERS
+from swarm_tools.batch.rows import MAX_ROW_CHARACTERS, Line, Row, problem_with
+
+_COLUMNS = "prompt", "system", "id", "stop", *NUMBERS
+_DELIMITERS = ",;\t|"
+_NO_DELIMITER = "\0"  # for a single column, whose commas a spreadsheet may leave unquoted
+_HEADER_WITHIN_LINES = 20
+
+
+def read_table(lines: Iterator[Line]) -> Iterator[Row]:
+    csv.field_size_limit(2 * MAX_ROW_CHARACTERS + 2)  # more than `_cells` ever hands over
+    names, delimiter = _header(lines)
+    for line in lines:
+        try:
+            cells = _cells(line, lines, delimiter)
+        except csv.Error as error:
+            yield Row(line.number, problem=str(error))
+            continue
+        if any(cells[len(names) :]):
+            problem = f"the row has {len(cells)} cells and the header {len(names)}: put quotes around text with a "
+            yield Row(line.number, problem=problem + repr(delimiter))
+        elif any(cells) and _names(cells) != names:  # files joined end to end repeat the header
+            named = zip(names, cells, strict=False)
+            yield Row(line.number, {name: _value(name, cell) for name, cell in named if cell and name in _COLUMNS})
+
+
+def _header(lines: Iterator[Line]) -> tuple[list[str], str]:
+    """The columns' names and their delimiter. Titles above them are passed over."""
+    for number, text in islice(lines, _HEADER_WITHIN_LINES):
+        for delimiter in _DELIMITERS:
+            names = _names(next(csv.reader([text], delimiter=delimiter, skipinitialspace=True)))
+            if "prompt" not in names:
+                continue
+            if twice := [name for name in _COLUMNS if names.count(name) > 1]:
+                raise InputError(f"line {number} has two columns named {twice[0]}: rename one")
+            return names, delimiter if len(names) > 1 else _NO_DELIMITER
+    raise InputError("no column is named prompt: add a header that has one, or pass --format lines")
+
+
+def _names(cells: list[str]) -> list[str]:
+    return ["_".join(cell.lower().replace("-", " ").split()) for cell in cells]
+
+
+def _cells(first: Line, rest: Iterator[Line], delimiter: str) -> list[str]:
+    """Takes more lines while a quote is open. A bad row is a csv.Error, if it is clear where the next begins."""
+    taken = [first.text]
+
+    def feed() -> Iterator[str]:
+        yield first.text
+        size = len(first.text)
+        while size <= MAX_ROW_CHARACTERS and (line := next(rest, None)):
+            taken.append(line.text)
+            size += len(line.text)
+            yield line.text
+
+    try:
+        cells = next(csv.reader(feed(), delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        fix = 'end each quoted cell with ", and write "" for a quote inside it'
+        if len(taken) > 1:
+            raise InputError(f"the quote opened on line {first.number} does not end with its cell: {fix}") from None
+        raise csv.Error(problem_with(first.text) or f"the row's quotes are not valid CSV: {fix}") from None
+    if problem := problem_with("".join(taken)):
+        raise csv.Error(problem)
+    return [cell.strip() for cell in cells]
+
+
+def _value(name: str, cell: str) -> Any:
+    """What is not a number stays text, for the option's own check to refuse."""
+    try:
+        return json.loads(cell) if name in NUMBERS else cell
+    except (ValueError, RecursionError):
+        return cell
