@@ -20,7 +20,7 @@ def request(url="/v1/chat/completions", **body):
 
 
 def test_every_kind_of_row_gets_its_answer_or_its_error_in_order(model, workers, tmp_path):
-    good = ["Hi", {"id": 7, "prompt": "Hi", "topic": "x"}, {"messages": HI}, {"prompt": "Hi", "max_tokens": 2}]
+    good = ["Hi", {"id": 7, "prompt": "Hi", "topic": "x"}, {"messages": HI}, {"prompt": "Hi", "max_tokens": 2.0}]
     requests = [request(messages=HI, n=1, max_completion_tokens=2), request("/v1/completions", prompt="Hi")]
     bad = {
         "either a prompt or messages": {"question": "Hi"},

@@ -64,8 +64,13 @@ def _options(given: Mapping[str, Any]) -> dict[str, Any]:
     for name, neutral in UNSUPPORTED.items():
         if name in given and not any(type(given[name]) is type(each) and given[name] == each for each in neutral):
             raise InputError(f"this value of {name} is not supported in a batch: leave {name} out")
-    options = {name: given[name] for name in PARAMETERS if name in given}
+    options = {name: _whole(given[name]) for name in PARAMETERS if name in given}
     limit = options.pop("max_completion_tokens", None)
     if limit is not None and options.setdefault("max_tokens", limit) != limit:
         raise InputError("max_tokens and max_completion_tokens differ: give only one")
     return options
+
+
+def _whole(value: Any) -> Any:
+    """pandas writes 12 as 12.0 in a column that has gaps."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
