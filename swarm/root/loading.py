@@ -14,7 +14,7 @@ from swarm.wire.link import Link, settle
 from swarm.wire.messages import WEIGHTS_FRAME_BYTES, Connect, Load, Loaded, Missing, Peer, Ready, Weights
 from swarm.worker import machine
 
-_MOST_PACKERS = 4  # threads for one worker; a single one quantizes about as fast as a gigabit link carries
+_MOST_PACKERS = 4  # threads for one worker; a single one quantizes more slowly than a gigabit link carries
 
 
 def load_workers(
