@@ -20,11 +20,13 @@ class Host:
     address: str
 
     @contextmanager
-    def worker(self, *options: object, prefix: tuple[object, ...] = ()) -> Iterator[subprocess.Popen[bytes]]:
+    def worker(
+        self, *options: object, port: int = PORT, prefix: tuple[object, ...] = ()
+    ) -> Iterator[subprocess.Popen[bytes]]:
         """`prefix` is a command that runs it, such as taskset. nsenter, unlike ip, leaves the cgroups in view."""
         enter = "nsenter", f"--net=/run/netns/{self.namespace}"
-        with background(*prefix, *enter, SWARM_WORKER, "--host", self.address, *options) as process:
-            wait_for(self.address, PORT)
+        with background(*prefix, *enter, SWARM_WORKER, "--host", self.address, "--port", port, *options) as process:
+            wait_for(self.address, port)
             yield process
 
 

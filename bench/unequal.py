@@ -1,6 +1,7 @@
 """Unequal workers in network namespaces: what the planner makes of them, and how well it predicts. Needs root."""
 
 import os
+import random
 import re
 import shutil
 from collections.abc import Iterator
@@ -48,8 +49,8 @@ def _add_one(lab: Lab, title: str, network: Network, added: Host, prefix: Prefix
     with ExitStack() as running:
         for host, core, limit in (first, 0, ()), (twin, 0, ()), (added, 1, prefix):
             running.enter_context(host.worker("--name", host.namespace, prefix=(*limit, *pinned([lab.cores[core]]))))
-        alone = running.enter_context(Swarm(lab.gguf("1.7B"), workers=twin.address))
-        both = running.enter_context(Swarm(lab.gguf("1.7B"), workers=[first.address, added.address]))
+        alone = running.enter_context(Swarm(lab.gguf("1.7B"), workers=twin.address, speculate="off"))
+        both = running.enter_context(Swarm(lab.gguf("1.7B"), workers=[first.address, added.address], speculate="off"))
         ours, single = zip(*((_answer(both), _answer(alone)) for _ in range(lab.repeats)), strict=True)
         forecast = both.plan.forecast
         assert forecast
@@ -62,7 +63,8 @@ def _add_one(lab: Lab, title: str, network: Network, added: Host, prefix: Prefix
 
 
 def _answer(llm: Swarm, prompt_tokens: int = PROMPT_TOKENS) -> Answer:
-    return llm.generate(list(range(prompt_tokens)), max_tokens=_NEW_TOKENS, temperature=0, ignore_end=True)
+    prompt = random.choices(range(llm.model.vocabulary), k=prompt_tokens)  # new, so that no page of it is reused
+    return llm.generate(prompt, max_tokens=_NEW_TOKENS, temperature=0, ignore_end=True)
 
 
 def tight_memory(lab: Lab) -> Iterator[Row]:

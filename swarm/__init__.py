@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from swarm.errors import InputError, ModelError, SwarmError, WorkerError
+from swarm.errors import BusyError, InputError, ModelError, SwarmError, WorkerError
 from swarm.wire.ciphers import prefer_chacha20_without_aes
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Answer",
     "AsyncSwarm",
+    "BusyError",
     "InputError",
     "ModelError",
     "Observer",

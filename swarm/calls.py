@@ -15,8 +15,9 @@ from swarm.generation.requests import Answer, Completion, Request, Rows, Scoring
 from swarm.generation.sampling import Sampler, Sampling
 from swarm.generation.stopwatch import Stopwatch
 from swarm.options import check_count
+from swarm.plan.shares import apportion
 from swarm.root.deployment import Deployment
-from swarm_kernels.backend import PAGE_TOKENS
+from swarm_kernels.backend import pages_for
 
 Prompt = str | Sequence[int]
 Prompts = list[str] | list[list[int]]
@@ -88,7 +89,9 @@ class Calls:
             raise InputError("a count of tokens cannot be negative: give 0 to skip that part")
         if (longest := depth + max(prompt_tokens, new_tokens)) > self._plan.context:
             raise self._too_long(longest)
-        if streams * -(-longest // PAGE_TOKENS) > self._plan.capacity.pages:
+        capacity, each = self._plan.capacity, pages_for(longest)
+        windowed = min(each, pages_for(capacity.window + capacity.rows) + 1) if capacity.window else 0
+        if streams * each > capacity.pages or streams * windowed > capacity.window_pages:
             raise InputError(f"the KV cache cannot hold {streams} streams of {longest} tokens at once: time fewer")
 
         for steps in [prompt_tokens], [1] * new_tokens:
@@ -97,7 +100,9 @@ class Calls:
     def _timing(self, depth: int, steps: list[int], streams: int) -> Call[float]:
         if not sum(steps):
             return Call([], lambda: 0.0)
-        trials = Stopwatch(depth, steps, streams, self._model.vocabulary).trials
+        shares = enumerate(apportion(streams, [replica.tokens_per_second for replica in self._plan.replicas]))
+        watches = [Stopwatch(depth, steps, count, self._model.vocabulary, replica) for replica, count in shares]
+        trials = [trial for watch in watches for trial in watch.trials]
         return Call(trials, lambda: streams * sum(steps) / max(seconds for trial in trials for seconds in trial))
 
     def _continuation(self, pair: Any) -> Continuation:

@@ -15,3 +15,7 @@ class InputError(SwarmError, ValueError):
 
 class WorkerError(SwarmError):
     """A worker cannot be reached, refused the job, or was lost."""
+
+
+class BusyError(SwarmError):
+    """Too many calls are waiting already."""

@@ -15,6 +15,8 @@ from swarm.worker.settings import WorkerSettings
 
 Quant = Literal["auto", "q4", "q8", "none"]
 Split = Literal["auto", "tensor", "pipeline"]
+Speculate = Literal["auto", "off"]
+Replicas = int | Literal["auto"]
 MAX_LOCAL_WORKERS = 64
 
 
@@ -33,16 +35,25 @@ class Options:
     quant: Quant = "auto"
     lora: str | os.PathLike[str] | None = None
     context: int | None = None
+    replicas: Replicas = 1
+    speculate: Speculate = "auto"
+    draft: str | os.PathLike[str] | None = None
     profile: bool = False
 
     def __post_init__(self) -> None:
         for name in "local", "threads", "context":
             check_count(name, getattr(self, name))
-        for name, choices in ("split", get_args(Split)), ("quant", get_args(Quant)):
+        for name, choices in ("split", get_args(Split)), ("quant", get_args(Quant)), ("speculate", get_args(Speculate)):
             if (value := getattr(self, name)) not in choices:
                 raise InputError(f"{name} cannot be {value!r}: choose from {', '.join(choices)}")
         if not isinstance(self.lora, str | os.PathLike | None):
             raise InputError(f"lora cannot be {self.lora!r}: give the folder of one adapter")
+        if self.replicas != "auto":
+            check_count("replicas", self.replicas or 0)
+        if self.draft is not None and self.replicas not in (1, "auto"):
+            raise InputError("a draft model serves one replica: leave out draft, or replicas")
+        if self.draft is not None and self.speculate == "off":
+            raise InputError("a draft model is of no use with speculate off: leave one of them out")
         listed = isinstance(self.workers, Sequence) and all(isinstance(name, str) for name in self.workers)
         if self.workers is not None and not listed:
             raise InputError(f"workers cannot be {self.workers!r}: give a list of strings such as HOST:PORT")

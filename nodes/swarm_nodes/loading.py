@@ -2,7 +2,6 @@
 
 import threading
 from contextlib import ExitStack
-from dataclasses import asdict
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -16,9 +15,9 @@ if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
 
-def load(model: str, options: ModelOptions) -> Swarm:
+def load(model: str, options: ModelOptions, **defaults: object) -> Swarm:
     with ExitStack() as cleanup:
-        return Swarm(model, observer=_Display(cleanup), **asdict(options))
+        return Swarm(model, observer=_Display(cleanup), **options.keywords(**defaults))
 
 
 class _Display(Observer):

@@ -39,7 +39,20 @@ class ModelOptions:
         int | None,
         Option(metavar="N", help="Tokens per sequence. By default, what the model and memory allow."),
     ] = None
+    replicas: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="Copies of the model, for throughput. By default one; batch chooses."),
+    ] = None
+    speculate: Annotated[
+        Literal["auto", "off"], Option(help="Guess tokens ahead where that is faster. The answer stays the same.")
+    ] = "auto"
+    draft: Annotated[
+        str | None, Option(metavar="MODEL", help="A small model of the same family to guess with, on this machine.")
+    ] = None
     profile: Annotated[bool, Option("--profile", help="Show where each device's time goes.")] = False
+
+    def keywords(self, **defaults: object) -> dict[str, Any]:
+        return defaults | {name: value for name, value in asdict(self).items() if value is not None}
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ class Report:
 
     @classmethod
     def of_answer(cls, llm: "Swarm", answer: "Answer") -> Self:
-        prefill = Phase(answer.prompt_tokens, answer.prefill_tokens_per_second)
+        prefill = Phase(answer.prompt_tokens - answer.cached_tokens, answer.prefill_tokens_per_second)
         return cls.take(llm, prefill, Phase(len(answer.tokens) - 1, answer.decode_tokens_per_second))
 
     def figures(self) -> dict[str, Any]:

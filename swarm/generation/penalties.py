@@ -1,6 +1,8 @@
 """What a sequence has said so far, as the sparse changes to its logits that discourage repeating it."""
 
+import copy
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
@@ -20,6 +22,11 @@ class Penalties:
 
     def want(self, count: int, temperature: float) -> Want:
         return Want(count, temperature, self._repeated, self._repetition, self._biased, self._bias)
+
+    def fork(self) -> Self:
+        twin = copy.copy(self)
+        twin._seen, twin._slots = set(self._seen), dict(self._slots)
+        return twin
 
     def record(self, token: int) -> None:
         """Counts one more token of the answer."""

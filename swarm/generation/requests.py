@@ -30,10 +30,11 @@ class Answer:
     prompt_tokens: int
     prefill_seconds: float  # from the request to its first token
     decode_seconds: float  # from there to the last
+    cached_tokens: int = 0  # of the prompt, which earlier requests had computed
 
     @property
     def prefill_tokens_per_second(self) -> float:
-        return self.prompt_tokens / self.prefill_seconds
+        return (self.prompt_tokens - self.cached_tokens) / self.prefill_seconds
 
     @property
     def decode_tokens_per_second(self) -> float:
@@ -53,6 +54,7 @@ class Request(Sequence, Generic[Item]):
     def __init__(self, tokens: list[int], first_output: int) -> None:
         super().__init__(list(tokens), first_output)
         self.finished = False
+        self.replica: int | None = None  # if it must run on a given one
         self.on_news: Callable[[], None] = lambda: None  # for a reader that cannot block; the engine's thread calls it
         self._items: SimpleQueue[Item | BaseException | None] = SimpleQueue()
 
@@ -106,6 +108,11 @@ class Drawing(Request[Item], ABC):
         super().__init__(prompt, len(prompt) - 1)
         self.sampler = sampler
 
+    @property
+    def draft_room(self) -> int:
+        """How many tokens may be guessed after the next one."""
+        return 0
+
     @abstractmethod
     def accept(self, token: int) -> None: ...
 
@@ -120,6 +127,10 @@ class Completion(Drawing[Piece]):
         self._texts: list[str] = []
         self._started = self._first_token_at = perf_counter()
 
+    @property
+    def draft_room(self) -> int:
+        return self._max_tokens - len(self._texts) - 1 if self._texts else 0
+
     def accept(self, token: int) -> None:
         now, ended = perf_counter(), token in self._end_tokens
         if not self._texts:
@@ -132,6 +143,7 @@ class Completion(Drawing[Piece]):
         self._texts[-1] += self._stream.finish()
         reason: FinishReason = "stop" if ended or self._stream.stopped else "length"
         seconds = self._first_token_at - self._started, now - self._first_token_at
-        answer = Answer("".join(self._texts), self.tokens[self._prompt_tokens :], reason, self._prompt_tokens, *seconds)
+        text, drawn = "".join(self._texts), self.tokens[self._prompt_tokens :]
+        answer = Answer(text, drawn, reason, self._prompt_tokens, *seconds, self.cached_tokens)
         self.emit(Piece(self._texts[-1], token, answer))
         self.end()

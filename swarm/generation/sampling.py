@@ -1,11 +1,13 @@
 """The root's half of sampling: the options, and an exact draw from the few candidates that workers send."""
 
+import copy
 import hashlib
 import math
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,6 +80,21 @@ class Sampler:
 
     def want(self) -> Want:
         return self._penalties.want(self._count, self._temperature if self._needs_sums else 0.0)
+
+    def wants(self, draft: Sequence[int]) -> Iterator[Want]:
+        """`want()` as it is now, and as it would be after each token of the draft was drawn."""
+        ahead = self.fork() if draft else self
+        yield ahead.want()
+        for token in draft:
+            ahead._penalties.record(token)
+            yield ahead.want()
+
+    def fork(self, vocabulary: int | None = None) -> Self:
+        """Goes on from here by itself, with the same random numbers, and perhaps for a model with fewer tokens."""
+        twin = copy.copy(self)
+        twin._eligible = min(self._eligible, vocabulary or self._eligible)
+        twin._penalties = self._penalties.fork()
+        return twin
 
     def draw(self, parts: Sequence[Candidates]) -> int | None:
         """The next token, or None if these answers to the last `want()` don't settle it. The next one asks for more."""

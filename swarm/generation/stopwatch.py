@@ -19,11 +19,13 @@ class Rates:
 class Stopwatch:
     """Its trials move in step. The clock starts once all hold `depth` tokens, and each yields the seconds taken."""
 
-    def __init__(self, depth: int, steps: Sequence[int], streams: int, vocabulary: int) -> None:
+    def __init__(self, depth: int, steps: Sequence[int], streams: int, vocabulary: int, replica: int) -> None:
         self._steps, self._vocabulary = [*reversed(steps)], vocabulary
         self._random, self._unfinished = np.random.default_rng(0), streams
         first = depth or self._steps.pop()
         self.trials = [_Trial(self, self._tokens(first), vocabulary) for _ in range(streams)]
+        for trial in self.trials:
+            trial.replica = replica  # they move in step, so one engine must have them all
         self._started = None if depth else perf_counter()
 
     def lap(self) -> None:
@@ -46,7 +48,7 @@ class Stopwatch:
 class _Trial(Drawing[float]):
     def __init__(self, stopwatch: Stopwatch, tokens: list[int], vocabulary: int) -> None:
         super().__init__(tokens, Sampler(Sampling(temperature=0), tokens, vocabulary))
-        self._stopwatch = stopwatch
+        self._stopwatch, self.shares_pages = stopwatch, False
 
     def accept(self, token: int) -> None:
         self._stopwatch.lap()

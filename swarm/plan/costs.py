@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -51,9 +51,8 @@ class Times:
 class Costs:
     def __init__(self, survey: Survey, work: Work) -> None:
         self.survey, self.work, self.links = survey, work, survey.link_table()
-        self._speeds = np.array([(each.read_bytes_per_second, each.macs_per_second) for each in survey.speeds])
         self._sum_bytes = work.model.width * (4 if work.capacity.exact else 2)  # of one row's partial sums
-        self.speeds, self.phases = cache(self._crowded_speeds), cache(self._phases)
+        self.speeds, self.phases = cache(partial(crowded_speeds, survey)), cache(self._phases)
         self.network_seconds = cache(self._network_seconds)
 
     def memory_bytes(self, part: Part) -> Floats:
@@ -90,17 +89,6 @@ class Costs:
     def _phases(self, part: Part) -> Floats:
         return self.work.phases(part.layers, part.weights)
 
-    def _crowded_speeds(self, devices: Group) -> Floats:
-        """(devices, 2): bytes and multiplications a second. A machine's workers together get no more than it has."""
-        speeds, machines = self._speeds[list(devices)], defaultdict[str, list[int]](list)
-        for rank, device in enumerate(devices):
-            machines[self.survey.devices[device].machine].append(rank)
-        for machine, ranks in machines.items():
-            if len(ranks) > 1 and (whole := self.survey.machines.get(machine)):
-                limit = np.array([whole.read_bytes_per_second, whole.macs_per_second])
-                speeds[ranks] *= np.minimum(1, limit / speeds[ranks].sum(axis=0))
-        return speeds
-
     def _network_seconds(self, group: Group, layers: int, rows: float, last: bool) -> float:
         """Of one step: from the root, two all-reduces a layer, and back."""
         round_trip, message, per_byte = self.links[:, ROOT, group]
@@ -114,6 +102,21 @@ class Costs:
         one_hop = len(group) < 3 or size_bytes <= ONE_HOP_BYTES
         hops, size_bytes = (1, size_bytes) if one_hop else (2, size_bytes / len(group))
         return hops * float(round_trip.max() / 2 + (message + size_bytes * per_byte).sum(axis=1).max())
+
+
+def crowded_speeds(survey: Survey, devices: Group) -> Floats:
+    """(devices, 2): bytes and multiplications a second. A machine's workers together get no more than it has."""
+    speeds = np.array(
+        [(survey.speeds[each].read_bytes_per_second, survey.speeds[each].macs_per_second) for each in devices]
+    )
+    machines = defaultdict[str, list[int]](list)
+    for rank, device in enumerate(devices):
+        machines[survey.devices[device].machine].append(rank)
+    for machine, ranks in machines.items():
+        if len(ranks) > 1 and (whole := survey.machines.get(machine)):
+            limit = np.array([whole.read_bytes_per_second, whole.macs_per_second])
+            speeds[ranks] *= np.minimum(1, limit / speeds[ranks].sum(axis=0))
+    return speeds
 
 
 def straggling(group: Sequence[int]) -> float:

@@ -67,6 +67,7 @@ class Replica:
     """One whole copy of the model."""
 
     stages: tuple[Stage, ...]
+    tokens_per_second: float = 1.0  # with full steps, as predicted; replicas get requests in proportion
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from swarm.errors import InputError
 from swarm.model.description import Model
 from swarm.options import Split
-from swarm.plan.costs import Costs, Layout
+from swarm.plan.costs import Costs, Layout, Times
 from swarm.plan.forecast import forecast
 from swarm.plan.groupings import EVERY_SUBSET_DEVICES, Grouping, groupings
 from swarm.plan.layouts import Layouts
@@ -35,6 +35,10 @@ class Goal:
     split: Split = "auto"
     context: int | None = None
     exact: bool = False
+    throughput: bool = False  # steps will be full, as a prompt's are, so the time of one answer does not count
+
+    def seconds(self, times: Times) -> float:
+        return times.prompt_seconds if self.throughput else times.job_seconds
 
     @property
     def contexts(self) -> list[int]:
@@ -68,9 +72,9 @@ def make_plan(goal: Goal, survey: Survey, last: Layout = (), keep: bool = False)
             continue
         costs = Costs(survey, Work(goal.model, goal.formats, goal.capacity(context)))
         layouts = Layouts(costs)
-        priced = [(costs.times(layout).job_seconds, layout) for layout in _candidates(goal.split, costs, layouts)]
+        priced = [(goal.seconds(costs.times(layout)), layout) for layout in _candidates(goal.split, costs, layouts)]
         if _follows(goal.split, last, len(devices)) and (kept := layouts.refit(last)):
-            priced.append((0 if keep else costs.times(kept).job_seconds * _WORTH_MOVING, kept))
+            priced.append((0 if keep else goal.seconds(costs.times(kept)) * _WORTH_MOVING, kept))
         if priced:
             _, layout = min(priced, key=lambda each: each[0])
             return Choice(_finish(goal, layout, costs, layouts), layout)

@@ -1,21 +1,17 @@
-"""A model, loaded on its workers and ready for requests."""
+"""A loaded model with its engine, ready for requests."""
 
 import os
-import secrets
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from swarm.checkpoints.adapter import with_adapter
-from swarm.checkpoints.open import open_checkpoint, outline_before_download
 from swarm.options import Options
 from swarm.plan.units import weight_bytes
-from swarm.root.crew import Crew
+from swarm.root.draft_model import DraftModel
 from swarm.root.engine import Engine
-from swarm.root.loading import load_workers
+from swarm.root.loaded import LoadedModel
 from swarm.root.observer import Observer
-from swarm.root.pipeline import Pipeline
-from swarm.root.planning import Planning
-from swarm.text.load import load_text
+from swarm.root.router import Router
+from swarm.speculation.speculator import Speculator
 
 
 @dataclass(frozen=True)
@@ -30,29 +26,23 @@ class DeviceUsage:
 
 class Deployment:
     def __init__(self, model: str | os.PathLike[str], options: Options, observer: Observer, cleanup: ExitStack) -> None:
-        _check_room(model, options)
-        crew = Crew(options, observer.note, cleanup)  # first, so that workers start up while the model is read
-        checkpoint = open_checkpoint(model, observer.note)
-        if options.lora is not None:
-            checkpoint = with_adapter(checkpoint, options.lora)
-        planning = Planning(checkpoint, options)
-        self.model, self._packer = checkpoint.model, planning.packer
-        self.checkpoint = checkpoint
-        crew.call()
-        self.text = load_text(checkpoint.text_source)
-        links, devices = crew.wait()
-        self.plan = planning.to_run(links, devices, observer.note)
-        for unused in set(range(len(devices))) - {share.device for share in self.plan.shares}:
-            links[unused].close()
-            crew.release(unused)
-        observer.planned(self.plan)
-        epoch, profile = secrets.randbits(63), bool(options.profile)
-        self.bytes_pushed = load_workers(self.plan, self.model, self._packer, links, epoch, profile, observer)
-        (replica,) = self.plan.replicas
-        stages = [[links[share.device] for share in stage.shares] for stage in replica.stages]
-        pipeline = Pipeline(stages, checkpoint.tensors["embedding"], epoch)
-        self.engine = Engine(pipeline, [link for stage in stages for link in stage], self.plan.capacity)
-        cleanup.callback(self.engine.close)
+        small = None
+        if options.draft is not None:  # first, so that the plan counts the memory that it takes
+            small = LoadedModel(
+                options.draft, Options(local=1, threads=options.threads, memory=options.memory), observer, cleanup
+            )
+        loaded = LoadedModel(model, options, observer, cleanup)
+        self.model, self.text, self.plan, self._packer = loaded.model, loaded.text, loaded.plan, loaded.packer
+        self.checkpoint = loaded.checkpoint
+        self.bytes_pushed = loaded.bytes_pushed + (small.bytes_pushed if small else 0)
+        drafter, engines = DraftModel(small, loaded) if small else None, []
+        for pipeline in loaded.pipelines:
+            engines.append(
+                Engine(pipeline, self.plan.capacity, Speculator(drafter) if options.speculate == "auto" else None)
+            )
+            cleanup.callback(engines[-1].close)
+        speeds = [replica.tokens_per_second for replica in self.plan.replicas]
+        self.engine = Router(engines, speeds) if len(engines) > 1 else engines[0]
 
     def usage(self) -> list[DeviceUsage]:
         report = [DeviceUsage(device.name, device.address) for device in self.plan.devices]
@@ -60,12 +50,3 @@ class Deployment:
             device, weights = self.plan.devices[share.device], weight_bytes(self.model, share, self._packer.formats)
             report[share.device] = DeviceUsage(device.name, device.address, weights, **vars(usage))
         return report
-
-
-def _check_room(model: str | os.PathLike[str], options: Options) -> None:
-    """Refuses a model that will not fit, before its weights are downloaded."""
-    if checkpoint := outline_before_download(model):
-        with ExitStack() as cleanup:
-            crew = Crew(options, Observer().note, cleanup)
-            crew.call()
-            Planning(checkpoint, options).unmeasured(crew.wait()[1])

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate, islice
+from itertools import islice
+from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from swarm.checkpoints.checkpoint import Tensor
-from swarm.generation.candidates import Candidates
+from swarm.generation.candidates import Candidates, Want
 from swarm.generation.requests import Drawing, Request, Scoring
 from swarm.generation.scheduler import Slot
 from swarm.root.packing import decode_rows
@@ -23,6 +24,7 @@ Slots = list[Slot[Request[Any]]]
 class _Flight(NamedTuple):
     slots: Slots
     step: Step
+    started: float
 
 
 class Pipeline:
@@ -30,47 +32,57 @@ class Pipeline:
 
     def __init__(self, stages: Sequence[Sequence[Link]], embedding: Tensor, epoch: int) -> None:
         self._stages, self._embedding, self._epoch = stages, embedding, epoch
-        self._links = [link for stage in stages for link in stage]
+        self.links = [link for stage in stages for link in stage]
         self._flights: dict[int, _Flight] = {}  # by the stage that each enters next
+
+    @property
+    def stages(self) -> int:
+        return len(self._stages)
 
     @property
     def busy(self) -> bool:
         return bool(self._flights)
 
-    def advance(self, slots: Slots) -> Slots:
-        """Starts a step for these slots, if any, and runs every step one stage. Returns those that came out."""
-        flights, self._flights, finished = self._flights, {}, []
+    def advance(self, slots: Slots) -> tuple[Slots, float]:
+        """Starts a step for these slots, if any, and runs every step one stage.
+
+        Returns the slots that came out, and the seconds that they took through all stages.
+        """
+        flights, self._flights, now = self._flights, {}, perf_counter()
+        finished: tuple[Slots, float] = [], 0.0
         if slots:
-            flights[0] = _Flight(slots, self._step(slots))
+            flights[0] = _Flight(slots, self._step(slots), now)
         answers = self._call({stage: flight.step for stage, flight in flights.items()})
-        for stage, (slots, step) in flights.items():
+        for stage, (slots, step, started) in flights.items():
             if stage < len(self._stages) - 1:
                 batch = replace(step.batch, inputs=answers[stage][0].values)
-                self._flights[stage + 1] = _Flight(slots, replace(step, batch=batch))
+                self._flights[stage + 1] = _Flight(slots, replace(step, batch=batch), started)
             else:
                 self._deliver(slots, answers[stage])
-                finished = slots
+                finished = slots, perf_counter() - started
         return finished
 
     def _step(self, slots: Slots) -> Step:
-        tokens = [token for request, run, _ in slots for token in request.tokens[run.start : run.start + run.count]]
-        ends = accumulate(slot.run.count for slot in slots)
-        rows = tuple(row for slot, end in zip(slots, ends, strict=True) for row in range(end - slot.outputs, end))
-        wants = tuple(
-            request.sampler.want() if isinstance(request, Drawing) else None
-            for request, _, outputs in slots
-            for _ in range(outputs)
-        )
-        batch = Batch(tuple(slot.run for slot in slots), decode_rows(self._embedding, tokens), rows)
-        return Step(self._epoch, batch, wants)
+        tokens: list[int] = []
+        rows: list[int] = []
+        wants: list[Want | None] = []
+        for request, run, outputs, draft in slots:
+            tokens += (*request.tokens[run.start : run.end], *draft)
+            rows += range(len(tokens) - outputs, len(tokens))
+            wants += request.sampler.wants(draft) if outputs and isinstance(request, Drawing) else [None] * outputs
+        batch = Batch(tuple(slot.run for slot in slots), decode_rows(self._embedding, tokens), tuple(rows))
+        return Step(self._epoch, batch, tuple(wants))
 
     def _deliver(self, slots: Slots, results: list[Result]) -> None:
+        """A drafted token stands if it is the one drawn, and only then do the logits after it count."""
         candidates = zip(*(result.candidates for result in results), strict=True)
         row = scored = 0
-        for request, _, outputs in slots:
+        for request, _, outputs, draft in slots:
             if isinstance(request, Drawing):
-                for parts in islice(candidates, outputs):
-                    request.accept(self._draw(request, row, parts))
+                for index, parts in enumerate(list(islice(candidates, outputs))):
+                    if request.finished or (index and request.tokens[-1] != draft[index - 1]):
+                        break
+                    request.accept(self._draw(request, row + index, parts))
             elif outputs and isinstance(request, Scoring):
                 request.accept(np.hstack([result.values[scored : scored + outputs] for result in results]))
                 scored += outputs
@@ -87,7 +99,7 @@ class Pipeline:
             frame = encode(message)
             for link in self._stages[stage]:
                 link.post(frame)
-        settle(self._links, [link for stage in messages for link in self._stages[stage]])
+        settle(self.links, [link for stage in messages for link in self._stages[stage]])
         return {stage: [self._result(link) for link in self._stages[stage]] for stage in messages}
 
     def _result(self, link: Link) -> Result:

@@ -11,6 +11,7 @@ from swarm.options import Options, Quant
 from swarm.plan.costs import Layout
 from swarm.plan.plan import Device, Plan
 from swarm.plan.planner import Choice, Goal, NoRoomError, make_plan
+from swarm.plan.replicas import replicate
 from swarm.plan.survey import Survey
 from swarm.root.history import History
 from swarm.root.packing import Packer
@@ -33,7 +34,8 @@ class Planning:
             return self.unmeasured(devices)
         history = History(self._goal, devices)
         plan, layout = self._choose(self._survey(links, devices, note), history.recall())
-        history.remember(layout)
+        if layout:  # replicas have none
+            history.remember(layout)
         return plan
 
     def to_show(self, links: Sequence[Link], devices: Sequence[Device], note: Callable[[str], None]) -> Plan:
@@ -57,9 +59,14 @@ class Planning:
         mix = {format: size / sizes.total() for format, size in sizes.most_common() if size >= least}
         return Surveyor(links, devices, note).survey(mix)
 
+    def _plan(self, goal: Goal, survey: Survey, last: Layout = (), keep: bool = False) -> Choice:
+        if (replicas := self._options.replicas) != 1 and self._options.draft is None:
+            return Choice(replicate(goal, survey, replicas), ())
+        return make_plan(goal, survey, last, keep)
+
     def _choose(self, survey: Survey, last: Layout = (), keep: bool = False) -> Choice:
         try:
-            return make_plan(self._goal, survey, last, keep)
+            return self._plan(self._goal, survey, last, keep)
         except NoRoomError as error:
             remedies = [*self._remedies(survey), "add a device or free some memory"]
             raise InputError(f"{error}: {', or '.join(remedies)}") from None
@@ -67,6 +74,8 @@ class Planning:
     def _remedies(self, survey: Survey) -> Iterator[str]:
         """The least change of each kind that is known to fit."""
         goal = self._goal
+        if self._options.replicas not in (1, "auto"):
+            yield "ask for fewer --replicas"
         shorter = [each for each in replace(goal, context=None).contexts if each < goal.contexts[-1]]
         contexts = {f"--context {each}": replace(goal, context=each) for each in shorter}
         quants = {}
@@ -77,6 +86,6 @@ class Planning:
         for changes in contexts, quants, splits:
             for option, changed in changes.items():
                 with suppress(NoRoomError):
-                    make_plan(changed, survey)
+                    self._plan(changed, survey)
                     yield f"use {option}"
                     break

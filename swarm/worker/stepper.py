@@ -75,7 +75,7 @@ class Stepper:
         seconds["python"] = perf_counter() - started - sum(seconds.values())
         seconds["waiting"] = self._mesh.waiting_seconds - waited
         seconds["wire"] -= seconds["waiting"]
-        decoding = all(run.count == 1 and run.start for run in step.batch.runs)
+        decoding = len(step.wants) == len(step.batch.inputs) and all(step.wants) and step.batch.runs[0].start
         totals = self._decode_seconds if decoding else self._prefill_seconds
         for kind, spent in seconds.items():
             totals[kind] = totals.get(kind, 0.0) + spent

@@ -41,7 +41,7 @@ def batch(
     defaults, source = Defaults(sampling.keywords(), template.system, template.thinking, raw), Source(file, file_format)
     with open_output(out, source) as output:
         job = Job(source, output, defaults, {"quant": options.quant, "context": options.context})
-        with load(model, options) as llm:
+        with load(model, options, replicas="auto") as llm:
             job.resume(llm)
             started = perf_counter()
             with bars(MofNCompleteColumn()) as progress:

@@ -1,7 +1,6 @@
 """swarm-root plan"""
 
 from contextlib import ExitStack
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -33,7 +32,7 @@ def plan(
     from swarm.root.crew import Crew
     from swarm.root.planning import Planning
 
-    settings = Options(**asdict(options))
+    settings = Options(**options.keywords())
     if devices:
         if options.workers is not None or options.local or options.threads or options.memory:
             raise InputError("--devices replaces real workers: leave out --workers, --local, --threads and --memory")
