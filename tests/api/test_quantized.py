@@ -96,13 +96,10 @@ def error_against(weights, path, **options):
 
 @pytest.mark.parametrize("workers", [1, 3])
 @pytest.mark.parametrize("file", FILES)
-def test_a_gguf_file_runs_as_it_is(tmp_path, trio, record_property, file, workers):
+def test_a_gguf_file_runs_as_it_is(tmp_path, trio, file, workers):
     weights = write_model(tmp_path / "model.gguf", *FILES[file])
     quant = "none" if file == "f16" else "auto"
-    record_property(
-        "error",
-        error := error_against(weights, tmp_path / "model.gguf", workers=trio[:workers], split="tensor", quant=quant),
-    )
+    error = error_against(weights, tmp_path / "model.gguf", workers=trio[:workers], split="tensor", quant=quant)
     assert error < (1e-4 if file == "f16" else INT8_ERROR)
 
 
@@ -123,11 +120,9 @@ def rounded_weights(checkpoint, kind):
 
 
 @pytest.mark.parametrize("workers", [1, 3])
-def test_q8_is_what_the_gguf_package_would_make(tmp_path, trio, record_property, workers):
+def test_q8_is_what_the_gguf_package_would_make(tmp_path, trio, workers):
     weights = rounded_weights(open_checkpoint(write_llama(tmp_path, **VARIANTS["ragged"])), Type.Q8_0)
-    record_property(
-        "error", error := error_against(weights, tmp_path, workers=trio[:workers], split="tensor", quant="q8")
-    )
+    error = error_against(weights, tmp_path, workers=trio[:workers], split="tensor", quant="q8")
     assert error < 2 * INT8_ERROR  # two layers
 
 
@@ -136,13 +131,13 @@ def test_q8_is_what_the_gguf_package_would_make(tmp_path, trio, record_property,
     [VARIANTS["ragged"], {"hidden_size": 256, "head_dim": 128, "intermediate_size": 8192, "num_hidden_layers": 1}],
     ids=["ragged", "wide blocks"],
 )
-def test_q4_is_closer_to_the_original_than_q4_0(tmp_path, trio, record_property, config):
+def test_q4_is_closer_to_the_original_than_q4_0(tmp_path, trio, config):
     checkpoint = open_checkpoint(write_llama(tmp_path, **config))
     exact = logits_of(checkpoint, TOKENS)
     theirs = np.linalg.norm(reference_logits(checkpoint, rounded_weights(checkpoint, Type.Q4_0)) - exact)
     for workers in trio[:1], trio:
         with Swarm(tmp_path, workers=workers, split="tensor", quant="q4") as llm:
-            record_property("share of Q4_0's error", share := np.linalg.norm(llm.logits(TOKENS) - exact) / theirs)
+            share = np.linalg.norm(llm.logits(TOKENS) - exact) / theirs
         assert share < 0.85  # about what Q4_K_M's bits buy
 
 
