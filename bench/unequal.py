@@ -13,12 +13,13 @@ from bench.lab import Lab, Row, pinned
 from bench.limits import Prefix, half_a_core, memory_limit
 from bench.network import Host, Network
 from swarm import Answer, Swarm
+from swarm.generation.stopwatch import Rates
 from swarm.home import cache_folder
 from swarm.plan.survey import PROMPT_TOKENS
 from swarm.wire.key import load_key
 
 _UNIT = "tokens/s"
-_NEW_TOKENS = 100
+_NEW_TOKENS = 64
 _LIMITS_MB = 850, 700, 600
 
 
@@ -45,21 +46,26 @@ def far_link(lab: Lab) -> Iterator[Row]:
 def _add_one(lab: Lab, title: str, network: Network, added: Host, prefix: Prefix = ()) -> Iterator[Row]:
     """A worker serves one root at a time, so the first has a twin on its core, and the two sides take turns."""
     first, twin = network.host(), network.host()
-    shutil.rmtree(cache_folder("speeds"), ignore_errors=True)
+    for remembered in "speeds", "plans":
+        shutil.rmtree(cache_folder(remembered), ignore_errors=True)
     with ExitStack() as running:
         for host, core, limit in (first, 0, ()), (twin, 0, ()), (added, 1, prefix):
             running.enter_context(host.worker("--name", host.namespace, prefix=(*limit, *pinned([lab.cores[core]]))))
         alone = running.enter_context(Swarm(lab.gguf("1.7B"), workers=twin.address, speculate="off"))
         both = running.enter_context(Swarm(lab.gguf("1.7B"), workers=[first.address, added.address], speculate="off"))
-        ours, single = zip(*((_answer(both), _answer(alone)) for _ in range(lab.repeats)), strict=True)
-        forecast = both.plan.forecast
+        forecast, answer = both.plan.forecast, _answer(both)
         assert forecast
-        held = " + ".join(f"{each.weight_bytes / 1e6:.0f}" for each in forecast.devices)
+        ours, single = zip(*(_short_turns(both, alone) for _ in range(2 * lab.repeats)), strict=True)
+    held = " + ".join(f"{each.weight_bytes / 1e6:.0f}" for each in forecast.devices)
     for work, key in ("prompt", "prefill_tokens_per_second"), ("decoding", "decode_tokens_per_second"):
-        rate, baseline = (median(getattr(answer, key) for answer in side) for side in (ours, single))
-        predicted = getattr(forecast, key)
-        note = f"beside the first alone; {held} MB; predicted {predicted:.1f} ({predicted / rate - 1:+.0%})"
-        yield Row(f"1.7B on {title}, {work}", _UNIT, rate, baseline, note)
+        rate, baseline = (median(getattr(rates, key) for rates in side) for side in (ours, single))
+        yield Row(f"1.7B on {title}, {work}", _UNIT, rate, baseline, f"beside the first alone; weights {held} MB")
+        predicted, measured = getattr(forecast, key), getattr(answer, key)
+        yield Row(f"1.7B on {title}, predicted {work}", _UNIT, predicted, measured, "beside the measured speed")
+
+
+def _short_turns(*sides: Swarm) -> list[Rates]:
+    return [llm.time_steps(0, 32, 16) for llm in sides]
 
 
 def _answer(llm: Swarm, prompt_tokens: int = PROMPT_TOKENS) -> Answer:

@@ -16,7 +16,8 @@ from swarm.wire.mesh import ONE_HOP_BYTES
 PIPELINE_ROWS = 64  # of a step through several stages: few, so that a prompt keeps them all busy
 
 _STRAGGLING = 0.05  # the slowest of a group is this much later than its mean, for each doubling of the group
-_STEP_MESSAGES = 10  # the Python in a worker's step and in the root's handling of it, counted in small messages
+_THROTTLED_PACE = 0.7  # of its decoding speed, in a group: messages use up its quota too, and a wait saves none up
+_STEP_MESSAGES = 3  # the Python in a worker's step and in the root's handling of it, counted in small messages
 
 Group = tuple[int, ...]  # the devices of a stage
 
@@ -112,6 +113,8 @@ def crowded_speeds(survey: Survey, devices: Group) -> Floats:
     machines = defaultdict[str, list[int]](list)
     for rank, device in enumerate(devices):
         machines[survey.devices[device].machine].append(rank)
+        if survey.devices[device].throttled and len(devices) > 1:
+            speeds[rank, 0] *= _THROTTLED_PACE
     for machine, ranks in machines.items():
         if len(ranks) > 1 and (whole := survey.machines.get(machine)):
             limit = np.array([whole.read_bytes_per_second, whole.macs_per_second])

@@ -90,7 +90,7 @@ def survey_of(document: Mapping[str, Any], source: str) -> Survey:
         path += [bridge] * (one.text("site", "") != other.text("site", ""))
         return LinkSpeed(
             max(each.number("round_trip_ms") for each in path) / 1e3,
-            max(end.number("message_microseconds", 30) for end in (one, other)) / 1e6,
+            max(end.number("message_microseconds", 150) for end in (one, other)) / 1e6,
             min(each.number("mbit_per_second") for each in path) * 1e6 / 8,
         )
 

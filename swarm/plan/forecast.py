@@ -46,4 +46,4 @@ def _reason(device: int, layout: Layout, costs: Costs, layouts: Layouts) -> str:
         )
     if then.job_seconds >= now.job_seconds:
         return f"it would add {then.prompt_seconds - now.prompt_seconds:.1f} s to a prompt, more than decoding gains"
-    return f"it would gain only {1 - then.job_seconds / now.job_seconds:.0%}, too little to move weights for"
+    return f"it would gain {1 - then.job_seconds / now.job_seconds:.0%}, too little to count on"

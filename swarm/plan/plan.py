@@ -26,6 +26,7 @@ class Device:
     free_disk_bytes: int = 0
     setup: str = ""  # changes with anything that its speed depends on
     busy: bool = False
+    throttled: bool = False  # a quota gives it less time than its threads could use
     routes: tuple[str, ...] = ()  # if it was found on several networks: its address on each, fastest first
 
     @property

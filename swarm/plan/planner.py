@@ -1,7 +1,7 @@
 """Chooses the plan that finishes a 500-token prompt and 300 new tokens soonest."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ STEP_ROWS, OUTPUT_ROWS = 256, 64
 CONTEXTS = 8192, 4096, 2048, 1024, 512, 256  # by default, the first that fits
 _MOST_SEQUENCES = 16  # of full length; a larger KV cache is of no use
 _WORTH_MOVING = 0.9  # of the last layout's time; a smaller gain may be noise, and would move weights
+_WORTH_SHARING = 0.95  # of one device's time for a token, since predictions err
 _SEARCH_EFFORT = 1500  # for a large swarm: the devices in all the groupings that are laid out
 
 
@@ -72,11 +73,13 @@ def make_plan(goal: Goal, survey: Survey, last: Layout = (), keep: bool = False)
             continue
         costs = Costs(survey, Work(goal.model, goal.formats, goal.capacity(context)))
         layouts = Layouts(costs)
-        priced = [(goal.seconds(costs.times(layout)), layout) for layout in _candidates(goal.split, costs, layouts)]
+        # What a layout's time is multiplied by, when they are compared.
+        handicaps = dict.fromkeys(_candidates(goal.split, costs, layouts), 1.0)
         if _follows(goal.split, last, len(devices)) and (kept := layouts.refit(last)):
-            priced.append((0 if keep else goal.seconds(costs.times(kept)) * _WORTH_MOVING, kept))
-        if priced:
-            _, layout = min(priced, key=lambda each: each[0])
+            handicaps[kept] = 0.0 if keep else _WORTH_MOVING
+        times = {layout: costs.times(layout) for layout in handicaps}
+        if allowed := _worth_sharing(times) if goal.split == "auto" and not goal.throughput else list(times):
+            layout = min(allowed, key=lambda each: goal.seconds(times[each]) * handicaps[each])
             return Choice(_finish(goal, layout, costs, layouts), layout)
     raise NoRoomError(_shortfall(goal, devices))
 
@@ -87,6 +90,8 @@ def _candidates(split: Split, costs: Costs, layouts: Layouts) -> Iterator[Layout
         yield from layouts.of(frozenset([everyone] if split == "tensor" else zip(everyone)))
         return
     able = [each for each in everyone if costs.survey.devices[each].memory_bytes > RUNTIME_BYTES]
+    for device in able:
+        yield from layouts.of(frozenset([(device,)]))
     tried: Sequence[Grouping] = groupings(costs, able)
     if len(able) > EVERY_SUBSET_DEVICES:
         tried = sorted(tried, key=layouts.rough_seconds)
@@ -97,6 +102,18 @@ def _candidates(split: Split, costs: Costs, layouts: Layouts) -> Iterator[Layout
             effort += sum(4 + len(part.devices) for part in layout)
         if effort > _SEARCH_EFFORT and len(able) > EVERY_SUBSET_DEVICES:
             return
+
+
+def _worth_sharing(times: Mapping[Layout, Times]) -> list[Layout]:
+    """However quick its prompts, several devices must decode faster than any of them that can run the model alone."""
+    members = {layout: [device for part in layout for device in part.devices] for layout in times}
+    alone = {devices[0]: times[layout].token_seconds for layout, devices in members.items() if len(devices) == 1}
+    return [
+        layout
+        for layout, devices in members.items()
+        if len(devices) == 1
+        or all(times[layout].token_seconds <= _WORTH_SHARING * alone[each] for each in devices if each in alone)
+    ]
 
 
 def _follows(split: Split, layout: Layout, devices: int) -> bool:

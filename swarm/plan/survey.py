@@ -26,7 +26,7 @@ class Speed:
 @dataclass(frozen=True)
 class LinkSpeed:
     round_trip_seconds: float
-    message_seconds: float  # of a core, to send one small message and receive one
+    message_seconds: float  # of a core, to send one small message and receive one during a step
     bytes_per_second: float
 
 

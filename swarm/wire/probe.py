@@ -13,6 +13,7 @@ from swarm.wire.messages import Exchange
 
 _SMALL = Exchange(size_bytes=256, count=24)
 _LARGE = [Exchange(size_bytes=1 << bits, count=3) for bits in (15, 17, 19, 21)]
+_COLD_CACHES = 5  # a message costs this much more in a step, where weights have just swept through the caches
 _LONG_ENOUGH_SECONDS = 0.008  # beyond the latency
 
 
@@ -31,7 +32,7 @@ def time_link(link: Link, gently: bool, spin_seconds: float = 0.0) -> LinkSpeed:
         carrying = max(both - round_trip, both / 10) / 2
         if carrying > _LONG_ENOUGH_SECONDS:
             break
-    return LinkSpeed(round_trip, median(working), exchange.size_bytes / carrying)
+    return LinkSpeed(round_trip, _COLD_CACHES * median(working), exchange.size_bytes / carrying)
 
 
 def answer_exchange(link: Link, exchange: Exchange, spin_seconds: float) -> None:

@@ -44,6 +44,10 @@ class Profile:
     def threads(self) -> int:
         return self._settings.threads or self._recall("threads") or machine.cores()
 
+    @property
+    def throttled(self) -> bool:
+        return cgroups.cpu_quota() < self.threads
+
     def speeds(self, formats: Sequence[str], company: str) -> dict[str, Speed]:
         return {format: Speed(*known) for format in formats if (known := self._recall(format, company))}
 

@@ -35,7 +35,7 @@ from swarm.wire.messages import (
 )
 from swarm.wire.probe import answer_exchange, time_link
 from swarm.wire.tls import Tls
-from swarm.worker import cgroups, machine
+from swarm.worker import machine
 from swarm.worker.checks import check_load
 from swarm.worker.peers import Arrivals, connect_peers, peer_address
 from swarm.worker.profile import Profile
@@ -141,7 +141,7 @@ class Worker:
 
     def _spin_seconds(self, gently: bool = False) -> float:
         """Under a quota, time spent spinning is taken from computing."""
-        return 0.0 if gently or cgroups.cpu_quota() < self.profile.threads else SPIN_SECONDS
+        return 0.0 if gently or self.profile.throttled else SPIN_SECONDS
 
     def _describe(self) -> Device:
         if (job := self._job) and job.root.hung_up and self._free.acquire(timeout=_HANDOVER_SECONDS):
@@ -157,6 +157,7 @@ class Worker:
             machine.free_disk_bytes(cache_folder("units")),
             self.profile.setup,
             bool(self._job),
+            self.profile.throttled,
         )
 
     def _admit_peer(self, link: Link, hello: PeerHello) -> None:

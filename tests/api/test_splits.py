@@ -33,7 +33,7 @@ def test_a_mixed_plan_gives_the_recorded_logits(check, tmp_path, trio, monkeypat
     def survey(_planning, _links, devices, _note):
         equals = Survey.of_equals(devices)
         links = {**equals.links, (0, 2): UNREACHABLE, (1, 2): UNREACHABLE}
-        return replace(equals, speeds=(Speed(1e7, 1e5), Speed(1e7, 1e5), Speed(2e7, 2e5)), links=links)
+        return replace(equals, speeds=(Speed(1e7, 1e5), Speed(1e7, 1e5), Speed(1e7, 2e5)), links=links)
 
     monkeypatch.setattr("swarm.root.planning.Planning._survey", survey)
     with Swarm(write_llama(tmp_path, **VARIANTS["gqa"]), workers=trio, quant="none") as llm:

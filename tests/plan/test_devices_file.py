@@ -14,7 +14,7 @@ def test_the_example_also_as_windows_saves_it(tmp_path):
     assert [each.name for each in survey.devices] == ["laptop", "shelf", "pi-1", "pi-2", "old desktop"]
     assert (survey.devices[0].memory_bytes, survey.devices[4].memory_bytes) == (6 * 10**9, 7 << 30)
     assert survey.speeds[4] == Speed(12.5e9, 60e9)
-    assert (survey.links[0, 2], survey.links[0, 4]) == (LinkSpeed(4e-4, 5e-5, 117.5e6), LinkSpeed(3e-3, 3e-5, 25e6))
+    assert (survey.links[0, 2], survey.links[0, 4]) == (LinkSpeed(4e-4, 25e-5, 117.5e6), LinkSpeed(3e-3, 15e-5, 25e6))
     (tmp_path / "saved").write_bytes(b"\xef\xbb\xbf" + EXAMPLE.read_bytes().replace(b"\n", b"\r\n"))
     assert read_devices(tmp_path / "saved") == survey
 

@@ -150,10 +150,24 @@ def test_shares_follow_speed_until_memory_caps_them():
     assert 14336 * 0.5 < columns("3GB")[0] < 14336 * 0.65
 
 
+def test_a_device_under_a_quota_gets_less_than_its_speed_suggests():
+    survey = alike("raspberry-pi-4", "ethernet", 2)
+    survey = replace(survey, devices=(survey.devices[0], replace(survey.devices[1], throttled=True)))
+    free, throttled = make_plan(goal_for(LLAMA_8B), survey).plan.shares
+    assert len(throttled.layers[0].columns) < 0.9 * len(free.layers[0].columns)
+
+
 def test_a_slow_link_leaves_a_device_out_and_says_so():
     plan = make_plan(goal_for(LLAMA_8B), swarm({"kind": "laptop"}, {"kind": "mini-pc", "link": "wifi"})).plan
     assert stages(plan) == [[0]]
     assert "round trip 3.00 ms" in plan.forecast.devices[1].reason
+
+
+def test_a_quicker_prompt_is_not_bought_with_slower_decoding():
+    survey = swarm({"kind": "raspberry-pi-5", "count": 2, "gmac_per_second": 10})
+    survey = replace(survey, links={**survey.links, (0, 1): UNREACHABLE})
+    chosen, chain = (make_plan(goal_for(LLAMA_8B, split=split), survey).plan for split in ("auto", "pipeline"))
+    assert stages(chosen) == [[0]] and job_seconds(chain) < job_seconds(chosen)
 
 
 def test_groups_on_ethernet_are_chained_over_wifi():
