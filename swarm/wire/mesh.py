@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from itertools import pairwise
 from time import perf_counter
 from time import sleep as pause
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -51,11 +51,7 @@ class Mesh:
         self._exchange(self._hops[0])
         if len(self._hops) == 1:
             return len(parts)
-        numbers = self._summed.view(ml_dtypes.bfloat16) if parts.dtype == np.uint16 else self._summed
-        total = numbers[0].astype(np.float32)
-        for part in numbers[1:]:
-            total += part.astype(np.float32)
-        numbers[0] = total
+        self._summed[0] = _sum(self._summed)
         self._exchange(self._hops[1])
         return 1
 
@@ -114,3 +110,11 @@ class Mesh:
                 raise LinkError(link, "is out of step")
         for root in set(sleep([*unfinished, *self._watched])) - unfinished.keys():
             root.read()
+
+
+def _sum(parts: NDArray[Any]) -> NDArray[Any]:
+    """In order, and rounded to nearest even. ml_dtypes would do the bfloat16, but takes 0.7 s to import."""
+    if parts.dtype == np.float32:
+        return reduce(np.add, parts)
+    total = reduce(np.add, ((part.astype(np.uint32) << 16).view(np.float32) for part in parts)).view(np.uint32)
+    return ((total + (total >> 16 & 1) + 0x7FFF) >> 16).astype(np.uint16)

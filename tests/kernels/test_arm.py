@@ -11,7 +11,7 @@ import pytest
 pytestmark = [pytest.mark.arm, pytest.mark.timeout(3000)]
 
 PROJECT = Path(__file__).parents[2]
-PACKAGES = "filelock gguf hypothesis ml_dtypes numba pytest pytest-timeout xxhash"
+PACKAGES = "filelock gguf hypothesis ml_dtypes numba pytest pytest-timeout pytest-xdist xxhash"
 
 
 @pytest.fixture(scope="module")

@@ -55,7 +55,7 @@ def test_a_truncated_model(tmp_path):
     ("config", "cause"),
     [
         ({"architectures": ["MambaForCausalLM"], "model_type": "mamba"}, "MambaForCausalLM"),
-        ({"rope_scaling": {"rope_type": "longrope", "factor": 2.0}}, "longrope"),
+        ({"rope_scaling": {"rope_type": "dynamic", "factor": 2.0}}, "dynamic"),
     ],
 )
 def test_maths_that_is_not_implemented(tmp_path, workers, config, cause):
