@@ -39,6 +39,8 @@ class Network(ExitStack):
         with ExitStack() as on_failure:
             on_failure.push(self)
             self._namespace(self._name)
+            no_filter = "sysctl", "--ignore", "net.bridge.bridge-nf-call-iptables=0"  # a real switch takes no CPU time
+            run("ip", "netns", "exec", self._name, *no_filter)
             self._add_bridge("switch")
             run("ip", "link", "add", self._name, "type", "veth", "peer", "port1", "netns", self._name)
             self.callback(run, "ip", "link", "delete", self._name)  # at once, and not when the kernel gets to it

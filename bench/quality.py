@@ -11,9 +11,11 @@ _CHUNKS = 4
 
 
 def _text(lab: Lab) -> Path:
-    """English that comes with Python."""
+    """English that comes with Python. Nothing was tuned on it."""
     path = lab.scratch / "text.txt"
-    path.write_text("\n".join(topics[name].strip() for name in ("objects", "execmodel", "naming")), "utf-8")
+    path.write_text(
+        "\n".join(topics[name].strip() for name in ("exceptions", "import", "calls", "assignment")), "utf-8"
+    )
     return path
 
 

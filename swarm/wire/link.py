@@ -174,12 +174,12 @@ def settle(links: Sequence[Link], expected: Sequence[Link], *, seconds: float | 
         waited = time.perf_counter() - started
         if seconds is not None and waited >= seconds:
             raise LinkError(waiting[0], f"did not answer in {seconds:.0f} s: check that it is running, and start again")
-        readable = sleep(links, None if seconds is None else seconds - waited)
+        readable = _sleep(links, None if seconds is None else seconds - waited)
         for link in waiting:
             link.write()
 
 
-def sleep(links: Sequence[Link], seconds: float | None = None) -> list[Link]:
+def _sleep(links: Sequence[Link], seconds: float | None) -> list[Link]:
     """Until some of them can read or write more. Returns those."""
     with _Selector() as selector:
         for link in links:

@@ -4,19 +4,19 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from itertools import pairwise
-from time import perf_counter
-from time import sleep as pause
+from select import select
+from time import perf_counter, sleep
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from swarm.wire.codec import PartialFrame
-from swarm.wire.link import Link, LinkError, sleep
+from swarm.wire.link import Link, LinkError
 
 SPIN_SECONDS = 0.003  # a wake-up costs more than most waits take
 ONE_HOP_BYTES = 1 << 16
-_yield_core: Callable[[], None] = getattr(os, "sched_yield", lambda: pause(0))
+_yield_core: Callable[[], None] = getattr(os, "sched_yield", lambda: sleep(0))
 
 
 class _Swap(NamedTuple):
@@ -80,7 +80,8 @@ class Mesh:
             link.post(outgoing.view)
         unfinished = {}
         for link, _, _, incoming, _ in swaps:
-            if (space := link.read_into(incoming.view)) or link.sending:
+            space = link.read_into(incoming.view) if self._spin_seconds else incoming.view  # a failed read is costly
+            if space or link.sending:
                 unfinished[link] = space
         if unfinished:
             self._finish(swaps, unfinished)
@@ -108,8 +109,10 @@ class Mesh:
         for link, _, _, incoming, _ in swaps:  # the rest of a frame of another size may never come
             if link in unfinished and not incoming.belongs_to(self._exchanges, len(unfinished[link])):
                 raise LinkError(link, "is out of step")
-        for root in set(sleep([*unfinished, *self._watched])) - unfinished.keys():
-            root.read()
+        sending = [link for link in unfinished if link.sending]
+        for link in select([*unfinished, *self._watched], sending, ())[0]:  # a worker has too few files to outgrow it
+            if link not in unfinished:
+                link.read()
 
 
 def _sum(parts: NDArray[Any]) -> NDArray[Any]:

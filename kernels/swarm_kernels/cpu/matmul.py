@@ -25,13 +25,14 @@ AddBlock = Callable[[Sums, list[Value], Value, Value], None]  # (sums, rows, str
 
 
 def bundles(panels: int) -> int:
-    return -(-panels // STREAMS)
+    """An odd number, or the streams would lie a large power of two apart and fight over the same cache sets."""
+    return panels and -(-panels // STREAMS) | 1
 
 
 class _Bundle:
     def __init__(self, task: Task, out: Pointer, panels: Value, blocks: Value, isa: Isa) -> None:
         self.task, self.out, self.panels, self.blocks, self.isa = task, out, panels, blocks, isa
-        self.quarter = (panels + STREAMS - 1) // STREAMS
+        self.quarter = (panels + STREAMS - 1) // STREAMS | 1  # as in `bundles`
         self.streams = (panels - task.column + self.quarter - 1) // self.quarter
         self.rows = task.end_row - task.first_row
 
