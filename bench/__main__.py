@@ -29,6 +29,7 @@ GROUPS = {
     "second-start": loading.second_start,
     "memory": loading.memory,
     "push": push.push,
+    "second-core": unequal.whole_core,
     "unequal": unequal.unequal,
     "quality": quality.divergence,
 }

@@ -24,18 +24,18 @@ _LIMITS_MB = 850, 700, 600
 
 
 def unequal(lab: Lab) -> Iterator[Row]:
-    for case in half_core, slow_core, slow_link, far_link, tight_memory:
+    for case in half_core, slow_link, far_link, tight_memory:
         yield from case(lab)
+
+
+def whole_core(lab: Lab) -> Iterator[Row]:
+    with Network() as network:
+        yield from _add_one(lab, "two cores", network, network.host())
 
 
 def half_core(lab: Lab) -> Iterator[Row]:
     with Network() as network, half_a_core() as throttled:
         yield from _add_one(lab, "a core and half a core", network, network.host(), throttled)
-
-
-def slow_core(lab: Lab) -> Iterator[Row]:
-    with Network() as network:
-        yield from _add_one(lab, "a core and a slower one", network, network.host(), ("env", "SWARM_ISA=portable"))
 
 
 def slow_link(lab: Lab) -> Iterator[Row]:
