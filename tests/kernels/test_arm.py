@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import platformdirs
@@ -17,7 +18,7 @@ PACKAGES = "filelock gguf hypothesis ml_dtypes numba pytest pytest-timeout pytes
 @pytest.fixture(scope="module")
 def arm():
     """A folder with an Arm Python and Arm wheels, kept between runs."""
-    folder = platformdirs.user_cache_path("swarm-tests") / "arm"
+    folder = platformdirs.user_cache_path("swarm-tests") / f"arm-{zlib.crc32(PACKAGES.encode()):x}"
     if not (folder / "ready").exists():
         conda = "micromamba create --yes --quiet --channel conda-forge --platform linux-aarch64 python=3.12 libstdcxx"
         subprocess.run([*conda.split(), "--prefix", folder / "python"], check=True)
