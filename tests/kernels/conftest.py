@@ -44,3 +44,8 @@ def compute(backend):
         return program.run(Batch((Run(start, rows, tuple(range(pages))),), x.astype(np.float32), ()), None).copy()
 
     return compute
+
+
+@pytest.fixture(scope="session")
+def brief_timings():
+    """In place of the one that imports the library, which the emulated Arm machines lack."""
