@@ -1,4 +1,5 @@
 import os
+import signal
 from unittest.mock import patch
 
 import pytest
@@ -26,3 +27,9 @@ def brief_timings():
     """No test depends on how fast a worker really is."""
     with patch("swarm.root.surveying.TIMING_SECONDS", 0.01):
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible():
+    """A shell starts background jobs with Ctrl-C ignored, and the programs under test would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
