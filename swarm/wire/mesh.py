@@ -117,7 +117,8 @@ class Mesh:
 
 def _sum(parts: NDArray[Any]) -> NDArray[Any]:
     """In order, and rounded to nearest even. ml_dtypes would do the bfloat16, but takes 0.7 s to import."""
-    if parts.dtype == np.float32:
-        return reduce(np.add, parts)
-    total = reduce(np.add, ((part.astype(np.uint32) << 16).view(np.float32) for part in parts)).view(np.uint32)
-    return ((total + (total >> 16 & 1) + 0x7FFF) >> 16).astype(np.uint16)
+    exact = parts.dtype == np.float32
+    numbers = parts if exact else (parts.astype(np.uint32) << 16).view(np.float32)
+    total: NDArray[Any] = reduce(np.add, numbers)
+    bits = total.view(np.uint32)
+    return total if exact else ((bits + (bits >> 16 & 1) + 0x7FFF) >> 16).astype(np.uint16)
