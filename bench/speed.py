@@ -12,6 +12,7 @@ from bench.servers import servers, swarm_worker
 from bench.shapes import SHAPES, random_gguf
 from swarm import Swarm
 from swarm.checkpoints.open import open_checkpoint
+from swarm.options import Quant
 from swarm.plan.units import read_bytes
 from swarm.root.packing import Packer
 
@@ -29,14 +30,14 @@ def our_rate(llm: Swarm, work: Work) -> float:
     return rates.prefill_tokens_per_second or rates.decode_tokens_per_second
 
 
-def bytes_a_token(llm: Swarm, model: Path, work: Work) -> int:
+def bytes_a_token(llm: Swarm, model: Path, work: Work, quant: Quant) -> int:
     """The weights that it uses, and the keys and values at the mean position."""
-    formats, position = Packer(open_checkpoint(model), "auto").formats, work.depth + work.new_tokens // 2
+    formats, position = Packer(open_checkpoint(model), quant).formats, work.depth + work.new_tokens // 2
     return sum(read_bytes(llm.model, share, formats, position) for share in llm.plan.shares)
 
 
-def compare(lab: Lab, model: Path, works: dict[str, Work], **options: str) -> Iterator[Row]:
-    with Swarm(model, local=1, threads=len(lab.cores), **options) as llm:
+def compare(lab: Lab, model: Path, works: dict[str, Work], quant: Quant = "auto") -> Iterator[Row]:
+    with Swarm(model, local=1, threads=len(lab.cores), quant=quant) as llm:
         for title, work in works.items():
             sides = partial(our_rate, llm, work), LlamaBench(lab, model, work)
             if work.prompt_tokens:
@@ -44,7 +45,7 @@ def compare(lab: Lab, model: Path, works: dict[str, Work], **options: str) -> It
                 yield Row(title, _UNIT, ours, theirs)
             else:
                 ours, limit, theirs = take_turns(lab.repeats, sides[0], _bandwidth(len(lab.cores)), sides[1])
-                read = ours * bytes_a_token(llm, model, work)
+                read = ours * bytes_a_token(llm, model, work, quant)
                 note = f"{read / 1e9:.1f} GB/s, {read / limit:.0%} of the {limit / 1e9:.1f} GB/s limit"
                 yield Row(title, _UNIT, ours, theirs, note)
 
