@@ -10,13 +10,11 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def swarm_home(tmp_path_factory):
-    """One scratch home for the whole run, so that kernels compile once and the user's own home is never touched."""
+def swarm_home(tmp_path_factory, pytestconfig):
+    """A scratch home, so that the user's own is never touched. Compiled kernels are kept in pytest's cache."""
     home = tmp_path_factory.mktemp("home")
-    if "PYTEST_XDIST_WORKER" in os.environ:  # each process has a home, and they share what is compiled
-        (shared := tmp_path_factory.getbasetemp().parent / "kernels").mkdir(exist_ok=True)
-        (home / "cache").mkdir()
-        (home / "cache" / "kernels").symlink_to(shared)
+    (home / "cache").mkdir()
+    (home / "cache" / "kernels").symlink_to(pytestconfig.cache.mkdir("kernels"))
     os.environ["SWARM_HOME"] = str(home)
     os.environ.pop("SWARM_KEY", None)
     return home
