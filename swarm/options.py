@@ -31,6 +31,7 @@ class Options:
     local: int | None = None
     threads: int | None = None
     memory: int | str | None = None
+    ray: str | None = None
     split: Split = "auto"
     quant: Quant = "auto"
     lora: str | os.PathLike[str] | None = None

@@ -26,6 +26,7 @@ class ModelOptions:
     local: Local = None
     threads: Threads = None
     memory: Memory = None
+    ray: Annotated[str | None, Option(metavar="ADDRESS", help="Start the workers on this Ray cluster.")] = None
     split: Annotated[
         Literal["auto", "tensor", "pipeline"],
         Option(help="How to cut the model. auto may leave devices out; the other two use every device."),
