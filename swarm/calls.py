@@ -58,6 +58,11 @@ class Calls:
         prompts = (self._text.encode_chat(each, **variables) for each in (messages if many else [messages]))
         return _answering([self._completion(self._tokens(each), False, **options) for each in prompts], many, stream)
 
+    def count_tokens(self, messages: Messages, think: bool | None = None, **options: Any) -> int:
+        """Of the prompt that `chat` makes of these, even if it is longer than the context."""
+        variables = {} if think is None else {"enable_thinking": think}
+        return len(self._text.encode_chat(messages, tools=options.get("tools"), **variables))
+
     def logits(self, tokens: Prompt, start: int) -> Call[Rows]:
         ids = self._tokens(tokens)
         if not (isinstance(start, Integral) and 0 <= start < len(ids)):

@@ -5,49 +5,22 @@ The engine's thread feeds a request its logits. The caller's thread iterates ove
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from time import perf_counter
-from typing import Generic, Literal, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from swarm.generation.answers import Answer as Answer
+from swarm.generation.answers import FinishReason
+from swarm.generation.answers import Piece as Piece
 from swarm.generation.sampling import Sampler
 from swarm.generation.scheduler import Sequence
 from swarm.text.stream import TextStream
 
-FinishReason = Literal["stop", "length"]
 Item = TypeVar("Item")
 Rows = NDArray[np.float32]
-
-
-@dataclass(frozen=True)
-class Answer:
-    text: str
-    tokens: list[int]  # all that were drawn, with the end token or those of the stop string
-    finish_reason: FinishReason
-    prompt_tokens: int
-    prefill_seconds: float  # from the request to its first token
-    decode_seconds: float  # from there to the last
-    cached_tokens: int = 0  # of the prompt, which earlier requests had computed
-
-    @property
-    def prefill_tokens_per_second(self) -> float:
-        return (self.prompt_tokens - self.cached_tokens) / self.prefill_seconds
-
-    @property
-    def decode_tokens_per_second(self) -> float:
-        return (len(self.tokens) - 1) / self.decode_seconds if len(self.tokens) > 1 else 0.0
-
-
-@dataclass(frozen=True)
-class Piece:
-    """What one token adds to a streamed answer. The text is empty while a character or a stop string is undecided."""
-
-    text: str
-    token: int
-    answer: Answer | None = None  # in the last piece
 
 
 class Request(Sequence, Generic[Item]):
