@@ -8,16 +8,18 @@ import dataclasses
 import struct
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import islice
 from types import NoneType, UnionType
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import msgpack
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
 
 from swarm.wire.messages import VERSION, Message, Partial
 
 MAX_FRAME_BYTES = 1 << 28
+MAX_FRAME_VALUES = 1 << 21
+_NIL = 0xC0
 _LENGTH = struct.Struct(">I")
 _MESSAGES = {kind.__name__: kind for kind in get_args(Message)}
 
@@ -84,57 +86,86 @@ class Decoder:
             yield message
 
 
-def _decode(body: memoryview) -> Message:
+class _Body:
+    """A frame's values in order. msgpack builds only numbers and strings, so a frame nests no deeper than its type."""
+
+    def __init__(self, data: memoryview) -> None:
+        self.values = msgpack.Unpacker(max_buffer_size=len(data) + 1, max_array_len=0, max_map_len=0, max_ext_len=0)
+        self.values.feed(data)
+        self._data, self._room = data, MAX_FRAME_VALUES
+
+    def array(self, length: int) -> None:
+        if (found := self.values.read_array_header()) != length:
+            raise ValueError(f"expected {length} fields, got {found}")
+
+    def counted(self, count: int) -> int:
+        self._room -= count
+        if self._room < 0:
+            raise ProtocolError(f"sent a frame with too many values, and the limit is {MAX_FRAME_VALUES}")
+        return count
+
+    def plain(self, kind: type) -> Any:
+        if type(value := self.values.unpack()) is kind:
+            return value
+        if kind is float and type(value) is int:
+            return float(value)
+        raise TypeError(f"expected {kind.__name__}, got {type(value).__name__}")
+
+    def integers(self) -> tuple[int, ...]:
+        """Page tables are long, and this is far quicker than a call for each number."""
+        count = self.counted(self.values.read_array_header())
+        values = tuple(islice(self.values, count))
+        if len(values) < count or not set(map(type, values)) <= {int}:
+            raise TypeError(f"expected {count} integers")
+        return values
+
+    def is_nil(self) -> bool:
+        return bool(self._data[self.values.tell()] == _NIL)
+
+
+def _decode(data: memoryview) -> Message:
+    body = _Body(data)
     try:
-        version, *rest = msgpack.unpackb(body, use_list=False)
-        if version != VERSION:
+        parts = body.values.read_array_header()
+        if (version := body.values.unpack()) != VERSION:
             raise VersionError(version)
-        name, fields = rest
-        message: Message = _reader(_MESSAGES[name])(fields)
-    except (ValueError, TypeError, LookupError, OverflowError) as error:
+        message: Message = _reader(_MESSAGES[body.plain(str)])(body)
+        if parts != 3 or body.values.tell() != len(data):
+            raise ValueError("the frame holds more or less than one message")
+    except (ValueError, TypeError, LookupError, OverflowError, msgpack.OutOfData) as error:
         raise ProtocolError(f"sent a malformed message ({error!r:.100})") from None
     return message
 
 
-def _checked(kind: type, value: Any) -> Any:
-    if type(value) is not kind:
-        raise TypeError(f"expected {kind.__name__}, got {type(value).__name__}")
-    return value
-
-
 @cache
-def _reader(kind: Any) -> Callable[[Any], Any]:
+def _reader(kind: Any) -> Callable[[_Body], Any]:
     origin, inner = get_origin(kind), get_args(kind)
     if dataclasses.is_dataclass(kind) and isinstance(kind, type):
-        fields = [_reader(each) for each in get_type_hints(kind).values()]
-        return lambda value: kind(*[read(each) for read, each in zip(fields, _checked(tuple, value), strict=True)])
+        return _fields(kind, *get_type_hints(kind).values())
+    if kind is range:
+        return _fields(range, int, int)
     if origin is np.ndarray:
         (dtype,) = get_args(inner[1])
-        return lambda value: _array(dtype, *_checked(tuple, value))
-    if origin is UnionType and inner[1] is NoneType:
+        return _fields(lambda shape, data: np.frombuffer(data, dtype).reshape(shape), tuple[int, ...], bytes)
+    if origin in (UnionType, Union) and inner[1] is NoneType:
         present = _reader(inner[0])
-        return lambda value: None if value is None else present(value)
+        return lambda body: body.values.unpack() if body.is_nil() else present(body)
+    if origin is tuple and inner[0] is int:
+        return _Body.integers
     if origin is tuple:
         item = _reader(inner[0])
-        return lambda value: value if _all_of(inner[0], value) else tuple(map(item, value))
+        return lambda body: tuple([item(body) for _ in range(body.counted(body.values.read_array_header()))])
     if origin is dict:
         key, item = map(_reader, inner)
-        return lambda value: {key(name): item(each) for name, each in _checked(dict, value).items()}
-    if kind is range:
-        return lambda value: _range(*_checked(tuple, value))
-    if kind is float:
-        return lambda value: float(value) if type(value) is int else _checked(float, value)
-    return lambda value: _checked(kind, value)
+        return lambda body: {key(body): item(body) for _ in range(body.counted(body.values.read_map_header()))}
+    return lambda body: body.plain(kind)
 
 
-def _array(dtype: DTypeLike, shape: Any, data: Any) -> NDArray[Any]:
-    return np.frombuffer(data, dtype).reshape(_checked(tuple, shape))
+def _fields(build: Callable[..., Any], *kinds: Any) -> Callable[[_Body], Any]:
+    readers = list(map(_reader, kinds))
 
+    def read(body: _Body) -> Any:
+        body.array(body.counted(len(readers)))
+        return build(*[each(body) for each in readers])
 
-def _range(start: Any, stop: Any) -> range:
-    return range(_checked(int, start), _checked(int, stop))
-
-
-def _all_of(kind: type, values: Any) -> bool:
-    """Page tables are long, and this is far quicker than a call for each number."""
-    return set(map(type, _checked(tuple, values))) <= {kind}
+    return read

@@ -1,5 +1,7 @@
 import dataclasses
 import struct
+import tracemalloc
+from itertools import pairwise
 from typing import get_args, get_origin, get_type_hints
 
 import msgpack
@@ -9,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from swarm.wire.codec import MAX_FRAME_BYTES, Decoder, ProtocolError, VersionError, encode
+from swarm.wire.codec import MAX_FRAME_BYTES, MAX_FRAME_VALUES, Decoder, ProtocolError, VersionError, encode
 from swarm.wire.messages import VERSION, Message, PeerHello
 
 INTEGERS = st.integers(-(2**63), 2**63 - 1)
@@ -55,6 +57,44 @@ def test_messages_survive_at_once_and_a_byte_at_a_time(messages):
     data, decoder = b"".join(map(encode, messages)), Decoder()
     assert plain(decoded(data)) == plain(messages)
     assert plain([message for byte in data for message in decoder.feed(bytes([byte]))]) == plain(messages)
+
+
+@given(st.lists(values_of(Message), min_size=1, max_size=3), st.data())
+def test_messages_survive_any_cuts_and_none_comes_early(messages, data):
+    stream, decoder = b"".join(map(encode, messages)), Decoder()
+    cuts = sorted(data.draw(st.lists(st.integers(0, len(stream) - 1))))
+    early = [each for start, end in pairwise([0, *cuts]) for each in decoder.feed(stream[start:end])]
+    assert len(early) < len(messages)
+    assert plain([*early, *decoder.feed(stream[max(cuts, default=0) :])]) == plain(messages)
+
+
+@given(values_of(Message), st.data())
+def test_a_body_that_is_cut_short_or_runs_on_is_refused(message, data):
+    body = encode(message)[4:]
+    for wrong in body[: data.draw(st.integers(0, len(body) - 1))], body + data.draw(st.binary(min_size=1)):
+        with pytest.raises(ProtocolError, match="malformed"):
+            decoded(struct.pack(">I", len(wrong)) + wrong)
+
+
+@pytest.mark.parametrize(
+    ("units", "cause"),
+    [
+        (b"\x91" * 100_000 + b"\0", "malformed"),
+        (b"\xdd\0\1\0\0" * 1000 + bytes(100_000), "malformed"),
+        (b"\xdd\0\1\0\0" + b"\x81\0" * 100_000, "malformed"),
+        (b"\xdd" + struct.pack(">I", MAX_FRAME_VALUES + 1), f"the limit is {MAX_FRAME_VALUES}"),
+    ],
+    ids=["deep", "deep and wide", "maps", "long"],
+)
+def test_nesting_and_claimed_lengths_take_no_memory(units, cause):
+    body = framed(VERSION, "Missing", [None])[4:-1] + units
+    tracemalloc.start()
+    try:
+        with pytest.raises(ProtocolError, match=cause):
+            decoded(struct.pack(">I", len(body)) + body)
+        assert tracemalloc.get_traced_memory()[1] < 1e6
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_frame_is_as_documented():
