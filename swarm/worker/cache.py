@@ -36,9 +36,9 @@ def limit_bytes() -> int:
     return DEFAULT_LIMIT_BYTES if limit is None else parse_size(limit)
 
 
-def locked() -> FileLock:
-    """Held while units are claimed or removed."""
-    return FileLock(cache_folder("units.lock"))
+def locked(seconds: float = -1) -> FileLock:
+    """Held while units are claimed or removed. Waiting longer than `seconds` for it is an OSError."""
+    return FileLock(cache_folder("units.lock"), seconds)
 
 
 def unit_files() -> dict[str, UnitFile]:

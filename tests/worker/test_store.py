@@ -1,17 +1,22 @@
 """What the cache keeps and what it lets go."""
 
+import errno
 import os
 import shutil
 import subprocess
 import sys
+import threading
 from contextlib import closing
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import xxhash
 
+from support.daemons import wait_until
 from swarm.home import cache_folder
 from swarm.stored import Stored
-from swarm.worker import cache
+from swarm.worker import cache, store
 from swarm.worker.store import UnitStore
 from swarm_tools.caches import cached_models, prune
 
@@ -29,12 +34,12 @@ def job(letters, title="model"):
     for path in cache_folder("units").glob("*"):
         os.utime(path, (path.stat().st_mtime - 3600,) * 2)
     keys = [letter.encode() for letter in letters]
-    with closing(UnitStore(title)) as store:
-        store.hold(keys)
-        missing = [key for key in keys if not store.read(key, memoryview(bytearray(len(DATA))))]
-        store.make_room(dict.fromkeys(missing, len(DATA)))
+    with closing(UnitStore(title)) as units:
+        units.hold(keys)
+        missing = [key for key in keys if not units.read(key, memoryview(bytearray(len(DATA))))]
+        units.make_room(dict.fromkeys(missing, len(DATA)))
         for key in missing:
-            store.write(key, DATA)
+            units.write(key, DATA)
 
 
 def kept():
@@ -92,3 +97,44 @@ def test_models_are_listed_and_pruned_by_name():
         job(letters, title)
     assert [(model.title, model.size_bytes) for model in cached_models()] == [("Qwen", 1000), ("Llama", 2000)]
     assert prune("llama") == 2000 and kept() == "c"
+
+
+def test_a_stalled_disk_does_not_hold_up_a_push_and_no_half_unit_shows(monkeypatch):
+    stall, replace = threading.Event(), Path.replace
+    monkeypatch.setattr(Path, "replace", lambda *paths: stall.wait() and replace(*paths))
+    monkeypatch.setattr(store, "_PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(store, "_BACKLOG_BYTES", 1500)
+    try:
+        job("abcd")
+        assert not (cache_folder("units") / b"a".hex()).exists()
+    finally:
+        stall.set()
+    wait_until(lambda: sorted(cache.unit_files()) == [b"a".hex(), b"b".hex()])
+    monkeypatch.setattr(store, "_PATIENCE_SECONDS", 60)
+    job("abcd")
+    assert kept() == "abcd"
+
+
+def test_a_disk_that_fills_up_is_left_clean(monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "replace", full)
+    job("ab")
+    assert cache.unit_files() == {}
+
+
+def test_a_frozen_worker_with_the_lock_does_not_hold_up_a_push(monkeypatch):
+    monkeypatch.setattr(store, "_LOCK_SECONDS", 0.01)
+    with cache.locked():
+        job("ab")
+    assert kept() == ""
+
+
+def test_a_file_is_read_in_the_form_that_every_version_writes_and_only_under_its_own_key():
+    cache_folder("units").mkdir(parents=True)
+    for name in "61", "62":
+        (cache_folder("units") / name).write_bytes(xxhash.xxh3_128_digest(b"aweights") + b"weights")
+    units, into = UnitStore("model"), memoryview(bytearray(7))
+    assert units.read(b"a", into) and into == b"weights"
+    assert not units.read(b"b", into)
