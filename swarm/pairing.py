@@ -31,6 +31,11 @@ def key_is_other_than(key: bytes) -> bool:
     return key_file().exists() and _stored_text() != key.hex()
 
 
+def key_was_changed(key: bytes) -> bool:
+    """Whether a program that started with this key would now get another."""
+    return not os.environ.get("SWARM_KEY") and key_is_other_than(key)
+
+
 def unpair() -> None:
     for path in settings_file(), key_file(), *settings_folder().glob("key-*.old"):
         path.unlink(missing_ok=True)

@@ -35,7 +35,11 @@ def _make_key(path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
-            store_key(secrets.token_bytes(32))
+            store_key(random_key())
+
+
+def random_key() -> bytes:
+    return secrets.token_bytes(32)
 
 
 def store_key(key: bytes) -> None:

@@ -7,7 +7,9 @@ from typing import Annotated
 
 from typer import Argument
 
+from swarm.errors import SwarmError
 from swarm.stored import Stored, load_stored
+from swarm.wire.address import PORT, Address
 from swarm_nodes import daemon, terminal
 from swarm_nodes.commands.invite import mention_old_key
 from swarm_nodes.commands.service import remove_service
@@ -19,12 +21,17 @@ def join(
     options: WorkerOptions,
 ) -> None:
     """Store the swarm's key and these options, and start. From then on, plain `swarm-worker` does the same."""
-    from swarm.pairing import pair
+    from swarm.pairing import key_is_other_than, pair
     from swarm.wire.key import parse_key
 
     text = next(terminal.input_lines(), "") if key == "-" else key
     secret = parse_key(text.strip().removeprefix("swarm-worker join"), "standard input" if key == "-" else "KEY")
-    stored = options.over(Stored(paired=True, cache_limit=load_stored().cache_limit))
+    before = load_stored()
+    if before.paired and key_is_other_than(secret) and _is_running(before):
+        mention_old_key(pair(secret, options.over(before)))
+        terminal.say("Joined. The worker that runs here now restarts with this key.")
+        return
+    stored = options.over(Stored(paired=True, cache_limit=before.cache_limit))
     daemon.check(stored)
     mention_old_key(pair(secret, stored))
     terminal.say("Joined. From now on `swarm-worker` starts it, or `swarm-worker service install` at every boot.")
@@ -38,6 +45,20 @@ def leave() -> None:
     had_service = remove_service()
     unpair()
     terminal.say(f"This device has left the swarm: its key, settings{', service' * had_service} and cache are gone.")
+
+
+def _is_running(stored: Stored) -> bool:
+    """Whether a worker with these settings and the stored key listens on this device."""
+    from swarm.wire.key import load_key
+    from swarm.wire.link import Link
+    from swarm.wire.tls import Tls
+
+    host = {None: "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(stored.host) or str(stored.host)
+    try:
+        Link.dial(Address(host.strip("[]"), PORT if stored.port is None else stored.port), Tls(load_key())).close()
+    except SwarmError:
+        return False
+    return True
 
 
 def _start_without_arguments() -> None:
