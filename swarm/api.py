@@ -13,8 +13,10 @@ from swarm.generation.likelihood import Score
 from swarm.generation.requests import Answer, Piece, Rows
 from swarm.generation.stopwatch import Rates
 from swarm.options import Options
+from swarm.plan.plan import Plan
 from swarm.root.deployment import Deployment, DeviceUsage
 from swarm.root.observer import Observer
+from swarm.root.status import Status
 
 
 class Swarm:
@@ -26,7 +28,7 @@ class Swarm:
             self._deployment = Deployment(model, from_keywords(Options, options), observer or Observer(), cleanup)
             self._finalize = weakref.finalize(self, cleanup.pop_all().close)
         self.calls = Calls(self._deployment)
-        self.model, self.text, self.plan = self._deployment.model, self._deployment.text, self._deployment.plan
+        self.model, self.text = self._deployment.model, self._deployment.text
         self.bytes_pushed, self.load_seconds = self._deployment.bytes_pushed, perf_counter() - started
 
     def __enter__(self) -> Self:
@@ -38,6 +40,15 @@ class Swarm:
     def close(self) -> None:
         """Ends the workers that it started, and frees the others for the next root."""
         self._finalize()
+
+    @property
+    def plan(self) -> Plan:
+        """The current one."""
+        return self._deployment.plan
+
+    def status(self) -> Status:
+        """The devices and the requests. It never blocks, and any thread may ask."""
+        return self._deployment.status()
 
     @property
     def fingerprint(self) -> str:

@@ -16,6 +16,7 @@ from swarm.generation.stopwatch import Rates
 from swarm.model.description import Model
 from swarm.plan.plan import Plan
 from swarm.root.deployment import DeviceUsage
+from swarm.root.status import Status
 from swarm.text.text import Text
 
 Later = Coroutine[Any, Any, Result]
@@ -80,6 +81,9 @@ class AsyncSwarm:
     @property
     def plan(self) -> Plan:
         return self.swarm.plan
+
+    def status(self) -> Status:
+        return self.swarm.status()
 
     @property
     def model(self) -> Model:

@@ -2,7 +2,7 @@
 
 import os
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from swarm.options import Options
 from swarm.plan.units import weight_bytes
@@ -11,6 +11,7 @@ from swarm.root.engine import Engine
 from swarm.root.loaded import LoadedModel
 from swarm.root.observer import Observer
 from swarm.root.router import Router
+from swarm.root.status import DeviceStatus, Status
 from swarm.speculation.speculator import Speculator
 
 
@@ -43,6 +44,13 @@ class Deployment:
             cleanup.callback(engines[-1].close)
         speeds = [replica.tokens_per_second for replica in self.plan.replicas]
         self.engine = Router(engines, speeds) if len(engines) > 1 else engines[0]
+
+    def status(self) -> Status:
+        devices = [DeviceStatus(device.name, device.address, "left out") for device in self.plan.devices]
+        for share in self.plan.shares:
+            weights = weight_bytes(self.model, share, self._packer.formats)
+            devices[share.device] = replace(devices[share.device], state="working", share=share, weight_bytes=weights)
+        return Status("ready", "", tuple(devices))
 
     def usage(self) -> list[DeviceUsage]:
         report = [DeviceUsage(device.name, device.address) for device in self.plan.devices]
