@@ -9,8 +9,9 @@ from typing import Any, Literal, Self, overload
 
 from swarm.calls import Call, Calls, Messages, Pair, Prompt, Prompts, Result, from_keywords
 from swarm.checkpoints.fingerprint import fingerprint
+from swarm.generation.answers import Answer, Piece
 from swarm.generation.likelihood import Score
-from swarm.generation.requests import Answer, Piece, Rows
+from swarm.generation.requests import Rows
 from swarm.generation.stopwatch import Rates
 from swarm.options import Options
 from swarm.plan.plan import Plan
@@ -65,7 +66,7 @@ class Swarm:
     def generate(self, prompt: Any, *, stream: bool = False, **options: Any) -> Answer | list[Answer] | Iterator[Piece]:
         """Continues a text or a list of token ids, with no template. A list of prompts is batched.
 
-        The options are `max_tokens`, `stop`, `ignore_end` and the fields of `Sampling`.
+        docs/python.md lists the options.
         """
         call = self.calls.generate(prompt, stream, **options)
         return self._stream(call) if stream else self._run(call)
@@ -78,11 +79,15 @@ class Swarm:
     def chat(self, messages: Sequence[Messages], **options: Any) -> list[Answer]: ...
 
     def chat(
-        self, messages: Any, *, stream: bool = False, think: bool | None = None, **options: Any
+        self, messages: Any, *, stream: bool = False, think: bool | str | None = None, **options: Any
     ) -> Answer | list[Answer] | Iterator[Piece]:
         """Answers a conversation or a list of them, through the model's template. `think` switches its thinking."""
         call = self.calls.chat(messages, stream, think, **options)
         return self._stream(call) if stream else self._run(call)
+
+    def count_tokens(self, messages: Messages, **options: Any) -> int:
+        """Of the prompt that `chat` makes of a conversation with these options."""
+        return self.calls.count_tokens(messages, **options)
 
     def logits(self, tokens: Prompt, *, start: int = 0) -> Rows:
         """(tokens, vocabulary): what the model predicts after each token, from position `start` on."""

@@ -10,8 +10,9 @@ from typing import Any, Literal, Self, overload
 from swarm.api import Swarm
 from swarm.calls import Call, Messages, Pair, Prompt, Prompts, Result
 from swarm.errors import SwarmError
+from swarm.generation.answers import Answer, Piece
 from swarm.generation.likelihood import Score
-from swarm.generation.requests import Answer, Piece, Request, Rows
+from swarm.generation.requests import Request, Rows
 from swarm.generation.stopwatch import Rates
 from swarm.model.description import Model
 from swarm.plan.plan import Plan
@@ -124,10 +125,13 @@ class AsyncSwarm:
     def chat(self, messages: Sequence[Messages], **options: Any) -> Later[list[Answer]]: ...
 
     def chat(
-        self, messages: Any, *, stream: bool = False, think: bool | None = None, **options: Any
+        self, messages: Any, *, stream: bool = False, think: bool | str | None = None, **options: Any
     ) -> Stream | Later[Any]:
         prepare = partial(self.swarm.calls.chat, messages, stream, think, **options)
         return Stream(self._stream(prepare)) if stream else self._run(prepare)
+
+    async def count_tokens(self, messages: Messages, **options: Any) -> int:
+        return await asyncio.to_thread(self.swarm.count_tokens, messages, **options)
 
     async def logits(self, tokens: Prompt, *, start: int = 0) -> Rows:
         return await self._run(partial(self.swarm.calls.logits, tokens, start))

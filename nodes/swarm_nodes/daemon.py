@@ -5,11 +5,13 @@ import logging
 import os
 import signal
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TYPE_CHECKING, Any
 
 from swarm.errors import InputError
+from swarm.pairing import key_was_changed
 from swarm.sizes import parse_size
 from swarm.stored import Stored, settings_file
 from swarm.wire.address import PORT, Address
@@ -50,6 +52,9 @@ def serve(stored: Stored) -> None:
         if stored.paired and not settings_file().exists():
             terminal.say("Stopping, since this device has left the swarm.")
             os._exit(0)
+        if stored.paired and key_was_changed(key):
+            terminal.say("Restarting, since this device has a new key.")
+            os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
     serving.result()
 
 

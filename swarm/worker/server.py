@@ -15,6 +15,7 @@ from swarm.model.forward import ForwardPass
 from swarm.plan.plan import Device
 from swarm.plan.survey import UNREACHABLE, LinkSpeed
 from swarm.wire.codec import encode
+from swarm.wire.door import Door
 from swarm.wire.link import HANDSHAKE_SECONDS, Link, LinkError, settle
 from swarm.wire.mesh import SPIN_SECONDS, Mesh
 from swarm.wire.messages import (
@@ -47,7 +48,6 @@ from swarm_kernels.cpu.backend import CpuBackend
 
 log = logging.getLogger(__name__)
 
-_MAX_CONNECTIONS = 256
 _PROBE_DIAL_SECONDS = 3
 _HANDOVER_SECONDS = 2  # for the last job to end, once its root has left
 
@@ -65,7 +65,6 @@ class Worker:
         self.profile = Profile(settings, self.isa)
         self._process, self._free = secrets.randbits(63), threading.Lock()
         self._job: _Job | None = None
-        self._connections = threading.Semaphore(_MAX_CONNECTIONS)
 
     @property
     def busy_with(self) -> str:
@@ -73,24 +72,7 @@ class Worker:
         return job.root.name if (job := self._job) and not job.root.hung_up else ""
 
     def serve(self, listener: socket.socket) -> NoReturn:
-        listener.settimeout(None)
-        while True:
-            self._connections.acquire()
-            try:
-                threading.Thread(target=self._greet, args=listener.accept(), daemon=True).start()
-            except ConnectionError:
-                self._connections.release()
-
-    def _greet(self, connection: socket.socket, origin: tuple[str, int]) -> None:
-        try:
-            connection.settimeout(HANDSHAKE_SECONDS)
-            link = Link(self._tls.server.wrap_socket(connection, server_side=True), origin[0])
-        except OSError as error:
-            log.info("Refused %s, which may have another key: %s", origin[0], error)
-        else:
-            self._converse(link)
-        finally:
-            self._connections.release()
+        Door(self._tls, self._converse).serve(listener)
 
     def _converse(self, link: Link) -> None:
         with _reporting_to(link):
