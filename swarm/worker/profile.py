@@ -2,38 +2,43 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from typing import Any
 
 import xxhash
 
 from swarm.errors import WorkerError
-from swarm.home import cache_folder
 from swarm.notes import Notes
 from swarm.plan.survey import Speed
 from swarm.worker import cgroups, machine
+from swarm.worker.hardware import Cpu, Hardware
 from swarm.worker.settings import WorkerSettings
 from swarm.worker.timing import time_kernels
-from swarm_kernels.cpu.backend import CpuBackend
 from swarm_kernels.cpu.compiler import fingerprint
 from swarm_kernels.cpu.isa import Isa
 from swarm_kernels.formats import FORMATS
 from swarm_kernels.formats.layout import PANEL_ROWS
 
-_TIMED_BYTES = 256 << 20
 _LONGEST_SECONDS = 60
 _WORTHWHILE = 1.1  # how much faster another number of threads must be than one for each core
 
 
 class Profile:
     def __init__(self, settings: WorkerSettings, isa: Isa) -> None:
-        self._settings, self._isa, self._kernels = settings, isa, fingerprint()
+        self._settings, self._kernels = settings, fingerprint()
+        self.hardware: Hardware = Cpu(isa)
         self._unsaved: dict[tuple[str, ...], Any] = {}  # in case the disk is full or read-only
 
     @property
     def setup(self) -> str:
         """An affinity mask or a quota may change while the worker runs."""
-        facts = self._kernels, self._isa.name, self._settings.threads, machine.affinity(), cgroups.cpu_quota()
+        facts = (
+            self._kernels,
+            self.hardware.description,
+            self._settings.threads,
+            machine.affinity(),
+            cgroups.cpu_quota(),
+        )
         return xxhash.xxh3_64_hexdigest(repr(facts).encode())
 
     @property
@@ -79,11 +84,12 @@ class Profile:
         return speeds[best]
 
     def _time(self, threads: int, format: str, seconds: float) -> Speed:
-        spare = [pool.free_bytes for pool in machine.pools()]
+        trial, spare = self.hardware.trial, [pool.free_bytes for pool in self.hardware.pools()]
         if self._settings.memory_bytes:
-            spare.append(self._settings.memory_bytes - machine.used_bytes())
-        with closing(CpuBackend(threads, self._isa, cache_folder("kernels"))) as backend:
-            return time_kernels(backend, format, min(_TIMED_BYTES, min(spare) // 2), seconds)
+            spare.append(self._settings.memory_bytes - self.hardware.used_bytes())
+        trial = replace(trial, weight_bytes=min(trial.weight_bytes, min(spare) // 2))
+        with closing(self.hardware.backend(threads)) as backend:
+            return time_kernels(backend, format, trial, seconds)
 
     def _recall(self, *key: str) -> Any:
         return self._notes.read(*key) or self._unsaved.get((self.setup, *key))
