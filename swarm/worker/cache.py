@@ -2,7 +2,7 @@
 
 units/KEY     a unit; its modification time is its last use
 models/HASH   a model's title and the keys of its units, for listing
-jobs/PID      the units of a running job, each with the bytes that the job may yet write
+jobs/PID-TAG  the units of a running job, each with the bytes that the job may yet write
 kernels/HASH  machine code for one version of the kernels
 """
 
@@ -68,7 +68,7 @@ def held_units() -> dict[str, int]:
     """Those of all running jobs."""
     held: dict[str, int] = {}
     for job in cache_folder("jobs").glob("*"):
-        if job.name.isdecimal() and psutil.pid_exists(int(job.name)):
+        if (pid := job.name.partition("-")[0]).isdecimal() and psutil.pid_exists(int(pid)):
             held |= {name: max(size, held.get(name, 0)) for name, size in read_record(job).items()}
         else:
             job.unlink(missing_ok=True)

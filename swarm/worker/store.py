@@ -25,7 +25,7 @@ _PATIENCE_SECONDS, _PATIENCE_PART = 3.0, 0.1  # a push waits for the disk this l
 class UnitStore:
     def __init__(self, title: str) -> None:
         self._title, self._folder = title, cache_folder("units")
-        self._record, self._held = cache_folder("jobs") / str(os.getpid()), dict[str, int]()
+        self._record, self._held = cache_folder("jobs") / f"{os.getpid()}-{secrets.token_hex(4)}", dict[str, int]()
         self._writer, self._backlog = ThreadPoolExecutor(1), deque[tuple[Future[None], int]]()
         self._started, self._waited_seconds = monotonic(), 0.0
 
@@ -65,15 +65,14 @@ class UnitStore:
             self._backlog.append((self._writer.submit(self._write, key, data), len(data)))
 
     def flush(self) -> None:
-        """Ends the push. What the disk has not taken in time, it goes on writing."""
+        """What the disk has not taken in time, it goes on writing."""
         self._catch_up(-1)
-        self._backlog.clear()
 
     def close(self) -> None:
+        self._backlog.append((self._writer.submit(self._release), 0))
         self._writer.shutdown(wait=False)
+        self._started, self._waited_seconds = monotonic(), 0.0
         self.flush()
-        with suppress(OSError):
-            self._record.unlink()
 
     def _catch_up(self, backlog_bytes: int) -> bool:
         """Waits, while patience lasts, until no more than this is unwritten. Says whether it is so."""
@@ -94,6 +93,10 @@ class UnitStore:
                 if size <= room:
                     self._held[name], room = size, room - size
             cache.write_record(self._record, self._held)
+
+    def _release(self) -> None:
+        with suppress(OSError):
+            self._record.unlink()
 
     def _write(self, key: bytes, data: memoryview) -> None:
         if not self._held[key.hex()]:

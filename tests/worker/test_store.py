@@ -70,6 +70,14 @@ def test_another_running_jobs_units_and_room_are_left_to_it():
     assert prune() == 1000 and kept() == "ab"
 
 
+def test_two_stores_of_one_worker_each_hold_their_own():
+    job("ab")
+    with closing(UnitStore("model")) as first:
+        first.hold([b"a"])
+        job("c")
+        assert prune() == 2000 and kept() == "a"
+
+
 def test_a_dead_workers_job_holds_nothing():
     job("ab")
     with subprocess.Popen([sys.executable, "-c", ""]) as dead:
