@@ -11,30 +11,45 @@ from jinja2 import nodes
 from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from swarm.errors import InputError, ModelError
+from swarm.text.budget import Budget, current
 from swarm.text.failures import one_line
+from swarm.text.sandbox import Sandbox
 from swarm.text.tokenizer import ESCAPE
+
+MAX_TEMPLATE_CHARACTERS = 100_000
+_REASON_CHARACTERS = 500
+_DATE_PATTERN_CHARACTERS = 100
 
 
 def render(template: str, variables: Mapping[str, Any]) -> str:
+    token = current.set(Budget(variables))
     try:
         return _compiled(template).render(variables)
-    except (jinja2.TemplateSyntaxError, SecurityError) as error:
+    except (jinja2.TemplateSyntaxError, SyntaxError, SecurityError, RecursionError) as error:
         raise ModelError(
-            f"the model's chat template is broken ({one_line(error)}): use --raw, or generate() in Python"
+            f"the model's chat template is broken ({_reason(error)}): use --raw, or generate() in Python"
         ) from error
     except Exception as error:  # a template is a program, and can fail in any way on a conversation it doesn't expect
-        reason = one_line(error).replace(ESCAPE, "")
-        raise InputError(f"the model's chat template refuses this conversation ({reason}): change it") from error
+        raise InputError(
+            f"the model's chat template refuses this conversation ({_reason(error)}): change it"
+        ) from error
+    finally:
+        current.reset(token)
+
+
+def _reason(error: Exception) -> str:
+    return one_line(error).replace(ESCAPE, "")[:_REASON_CHARACTERS]
 
 
 @lru_cache(maxsize=16)
 def _compiled(template: str) -> jinja2.Template:
-    jinja = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _Generation])
-    jinja.filters["tojson"] = _to_json
-    return jinja.from_string(template, globals={"raise_exception": _refuse, "strftime_now": _strftime_now})
+    if len(template) > MAX_TEMPLATE_CHARACTERS:
+        raise SecurityError(f"it has more than {MAX_TEMPLATE_CHARACTERS:,} characters")
+    jinja = Sandbox({"tojson": _to_json}, trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _Generation])
+    jinja.globals |= {"raise_exception": _refuse, "strftime_now": _strftime_now}
+    return jinja.load(template)
 
 
 class _Generation(Extension):
@@ -49,7 +64,9 @@ class _Generation(Extension):
 
 def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
     """Jinja's own filter escapes for HTML and sorts keys."""
-    return json.dumps(value, ensure_ascii=ensure_ascii, **options)
+    if isinstance(indent := options.get("indent"), int):
+        current.get().allow(indent)
+    return current.get().join(json.JSONEncoder(ensure_ascii=ensure_ascii, **options).iterencode(value))
 
 
 def _refuse(reason: str) -> NoReturn:
@@ -57,4 +74,4 @@ def _refuse(reason: str) -> NoReturn:
 
 
 def _strftime_now(pattern: str) -> str:
-    return datetime.now().strftime(pattern)
+    return datetime.now().strftime(pattern[:_DATE_PATTERN_CHARACTERS])
