@@ -22,6 +22,7 @@ class Stored:
     name: str | None = None
     threads: int | None = None
     memory: str | int | None = None
+    device: str | None = None
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -15,17 +15,21 @@ from swarm_nodes.commands.invite import invite
 from swarm_nodes.commands.nodes import nodes
 from swarm_nodes.commands.plan import plan
 from swarm_nodes.commands.run import run
+from swarm_nodes.commands.serve import serve
+from swarm_nodes.commands.serve_service import serve_service
 from swarm_nodes.option_groups import with_option_groups
 from swarm_nodes.program import Version, execute, new_app
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "run": run,
     "chat": chat,
+    "serve": serve,
     "batch": batch,
     "bench": bench,
     "eval": evaluate,
     "plan": plan,
     "nodes": nodes,
+    "service": serve_service,
 }
 
 

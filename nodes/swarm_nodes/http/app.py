@@ -5,13 +5,16 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
 from swarm import SwarmError
+from swarm_nodes.http import api
 from swarm_nodes.http.errors import refuse
 from swarm_nodes.http.guard import Guard
 from swarm_nodes.http.models import Models
 
 
-def make_app(models: Models, key: str | None) -> FastAPI:
-    app = FastAPI(openapi_url=None, exception_handlers=dict.fromkeys([HTTPException, SwarmError, Exception], refuse))
+def make_app(models: Models, key: str | None, places: int) -> FastAPI:
+    failures = HTTPException, SwarmError, RecursionError, Exception
+    app = FastAPI(openapi_url=None, exception_handlers=dict.fromkeys(failures, refuse))
+    app.include_router(api.router(models, places))
     app.add_middleware(Guard, key)
     if key:  # a page can send a key only if its user gave it one
         app.add_middleware(CORSMiddleware, allow_origins=["*"], allow_methods=["*"], allow_headers=["*"])

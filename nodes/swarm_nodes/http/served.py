@@ -42,12 +42,17 @@ class Served(Observer):
         self.error: str | None = None  # why the last load failed
         self.notes: tuple[str, ...] = ()
         self.pushes: dict[Device, tuple[int, int]] = {}  # bytes sent, and to send
+        self.longest_context: int | None = None  # what a plan will give at most
         self._plan: Plan | None = None
 
     @property
     def plan(self) -> Plan | None:
         """The one in force, or the one being loaded."""
         return self.llm.plan if self.llm else self._plan if self.state == "loading" else None
+
+    @property
+    def context(self) -> int | None:
+        return plan.context if (plan := self.plan) else self.longest_context
 
     def begin_load(self) -> None:
         self.state, self.error, self.notes, self.pushes, self._plan = "loading", None, (), {}, None
@@ -58,6 +63,8 @@ class Served(Observer):
 
     def planned(self, plan: Plan) -> None:
         self._plan, self.pushes = plan, {}
+        names = ", ".join(plan.devices[share.device].name for share in plan.shares)
+        log.info("%s: planned on %s, with a context of %d tokens", self.name, names, plan.context)
 
     def pushed(self, device: Device, sent_bytes: int, total_bytes: int) -> None:
         self.pushes = self.pushes | {device: (sent_bytes, total_bytes)}

@@ -1,0 +1,30 @@
+"""Runs an application on uvicorn."""
+
+import asyncio
+import os
+import socket
+from collections.abc import Awaitable
+from types import FrameType
+
+import uvicorn
+from starlette.types import ASGIApp
+
+_KEEP_ALIVE_SECONDS = 120  # longer than clients keep an idle connection, so none is closed as they reuse it
+
+
+class _Server(uvicorn.Server):
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        os._exit(0)  # an ordinary exit would wait for answers and loads; the workers see their root go
+
+
+def run(app: ASGIApp, listener: socket.socket, upkeep: Awaitable[None]) -> None:
+    """Until it is stopped, or `upkeep` fails."""
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio sets it only on listeners that it made
+    config = uvicorn.Config(
+        app, log_config=None, access_log=False, lifespan="off", ws="none", timeout_keep_alive=_KEEP_ALIVE_SECONDS
+    )
+
+    async def both() -> None:
+        await asyncio.gather(_Server(config).serve([listener]), upkeep)
+
+    asyncio.run(both())

@@ -1,0 +1,202 @@
+"""OpenAI's /v1/responses, without stored state: each request brings its whole conversation."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import count
+from typing import Any, NamedTuple
+
+from swarm import Answer, InputError
+from swarm_tools.dialects.blocks import Block, Blocks, text_part
+from swarm_tools.dialects.chat import scored_tokens
+from swarm_tools.dialects.exchange import Json
+from swarm_tools.dialects.fields import Fields
+from swarm_tools.dialects.parameters import EFFORTS, function, schema_of, without_nulls
+
+_STATEFUL = "previous_response_id", "conversation", "prompt", "background"
+_ECHOED = "instructions", "metadata", "temperature", "top_p", "max_output_tokens"
+_ONE_STRING = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
+_TEXT_EVENTS = {"reasoning": "reasoning_text", "text": "output_text"}
+
+
+class _Tool(NamedTuple):
+    """The model knows each tool as a function with one flat name."""
+
+    name: str
+    namespace: str | None = None
+    custom: bool = False  # it takes free text
+
+
+class Responses(Blocks):
+    def read(self, body: Fields) -> None:
+        for name, value in body.pick(*_STATEFUL).items():
+            if value:
+                raise InputError(f"this server stores nothing: leave {name} out, and send the conversation as input")
+        if body.get("truncation", str) == "auto":
+            raise body.unsupported("truncation")
+        self._numbers, self._tools, self._functions = count(), dict[str, _Tool](), list[Json]()
+        self._messages = [{"role": "system", "content": text}] if (text := body.get("instructions", str)) else []
+        self._add_tools(body)
+        given = body.raw("input")
+        for item in [Fields({"role": "user", "content": given})] if isinstance(given, str) else body.parts("input"):
+            self._add_item(item)
+        self.prompts = [self._messages]
+        choice, top, shape = body.raw("tool_choice"), body.get("top_logprobs", int), body.part("text")
+        scored = top or "message.output_text.logprobs" in (body.get("include", list) or ())
+        self.skipped += [f"the field text.{name}" for name in shape.pick("verbosity")]
+        self.options |= {
+            "logprobs": (top or 0) if scored else None,
+            "schema": schema_of(shape.part("format")),
+            "tools": self._functions or None,
+            "tool_choice": function(_flat_name(body.part("tool_choice"))) if isinstance(choice, dict) else choice,
+            "parallel_tool_calls": body.get("parallel_tool_calls", bool),
+            "think": body.part("reasoning").choice("effort", EFFORTS),
+            "template_variables": body.get("chat_template_kwargs", dict),
+        }
+        self._echo = {"tools": [], "tool_choice": "auto", "parallel_tool_calls": True}
+        self._echo |= body.pick(*self._echo, *_ECHOED)
+
+    def _add_tools(self, holder: Fields, namespace: str | None = None) -> None:
+        for tool in holder.parts("tools"):
+            if (kind := tool.need("type", str)) == "namespace":
+                self._add_tools(tool, tool.need("name", str))
+            elif kind in ("function", "custom"):
+                details, name = tool.pick("description", "parameters", "strict"), _flat_name(tool, namespace)
+                if kind == "custom":
+                    details["parameters"] = _ONE_STRING
+                if grammar := tool.part("format").get("definition", str):
+                    details["description"] = f"{details.get('description', '')}\nThe input's grammar:\n{grammar}"
+                self._tools[name] = _Tool(tool.need("name", str), namespace, kind == "custom")
+                self._functions.append(function(name, **details))
+            else:
+                self.skipped.append(f"the hosted tool {kind}")
+
+    def _add_item(self, item: Fields) -> None:
+        match item.get("type", str) or "message":
+            case "message":
+                role, content = item.need("role", str), list(map(text_part, item.blocks("content")))
+                if role == "assistant":
+                    self._assistant()["content"] += content
+                else:
+                    self._messages.append({"role": role, "content": content})
+            case "reasoning":
+                thoughts = item.parts("content") or item.parts("summary")
+                self._assistant()["reasoning_content"] = "".join(text_part(each)["text"] for each in thoughts)
+            case "function_call":
+                self._add_call(item, item.need("arguments", str))
+            case "custom_tool_call":
+                self._add_call(item, json.dumps({"input": item.need("input", str)}, ensure_ascii=False))
+            case "function_call_output" | "custom_tool_call_output":
+                content = [text_part(each, from_tool=True) for each in item.blocks("output")]
+                self._messages.append({"role": "tool", "tool_call_id": item.need("call_id", str), "content": content})
+            case "additional_tools":
+                self._add_tools(item)
+            case "web_search_call" | "tool_search_call" | "tool_search_output" as kind:
+                self.skipped.append(f"an item of type {kind}")
+            case _:
+                raise item.unsupported("type")
+
+    def _add_call(self, item: Fields, arguments: str) -> None:
+        call = {"id": item.need("call_id", str), **function(_flat_name(item), arguments=arguments)}
+        self._assistant().setdefault("tool_calls", []).append(call)
+
+    def _assistant(self) -> Json:
+        """The assistant's items in a row make one turn."""
+        if not self._messages or self._messages[-1]["role"] != "assistant":
+            self._messages.append({"role": "assistant", "content": []})
+        return self._messages[-1]
+
+    def whole(self, answer: Answer) -> Json:
+        cut = answer.finish_reason == "length"
+        return self._response("incomplete" if cut else "completed") | {
+            "output": [self._item(index, block, done=True) for index, block in enumerate(self.blocks)],
+            "incomplete_details": {"reason": "max_output_tokens"} if cut else None,
+            "usage": {
+                "input_tokens": answer.prompt_tokens,
+                "input_tokens_details": {"cached_tokens": answer.cached_tokens, "cache_write_tokens": 0},
+                "output_tokens": len(answer.tokens),
+                "output_tokens_details": {"reasoning_tokens": answer.reasoning_tokens},
+                "total_tokens": answer.prompt_tokens + len(answer.tokens),
+            },
+        }
+
+    def opening(self) -> Iterator[Json]:
+        yield self._event("created", response=self._response("in_progress"))
+        yield from self.heartbeat()
+
+    def heartbeat(self) -> Iterator[Json]:
+        yield self._event("in_progress", response=self._response("in_progress"))
+
+    def opened(self, index: int, block: Block) -> Iterator[Json]:
+        yield self._event("output_item.added", output_index=index, item=self._item(index, block, done=False))
+        if block.kind != "call":
+            yield self._item_event("content_part.added", index, content_index=0, part=_part(block))
+
+    def grown(self, index: int, addition: Block) -> Iterator[Json]:
+        yield from self._text_event(index, "delta", addition, "delta", "delta")
+
+    def closed(self, index: int, block: Block) -> Iterator[Json]:
+        yield from self._text_event(index, "done", block, "text", "arguments")
+        if block.kind != "call":
+            yield self._item_event("content_part.done", index, content_index=0, part=_part(block))
+        yield self._event("output_item.done", output_index=index, item=self._item(index, block, done=True))
+
+    def closing(self, answers: Sequence[Answer]) -> Iterator[Json]:
+        response = self.whole(answers[0])
+        yield self._event(response["status"], response=response)
+
+    def failure(self, error: Json) -> Iterator[Json]:
+        details = error["error"]
+        code = details["code"] or ("invalid_prompt" if details["type"] == "invalid_request_error" else "server_error")
+        failed = self._response("failed") | {"error": {"code": code, "message": details["message"]}}
+        yield self._event("failed", response=failed)
+
+    def _text_event(self, index: int, stage: str, block: Block, text_key: str, call_key: str) -> Iterator[Json]:
+        """A custom tool's input has none: it can be unwrapped only once the call is whole."""
+        if block.kind != "call":
+            own = {text_key: block.text, "content_index": 0, "logprobs": scored_tokens(block.logprobs)}
+            yield self._item_event(f"{_TEXT_EVENTS[block.kind]}.{stage}", index, **own)
+        elif not self._tool(self.blocks[index]).custom:
+            yield self._item_event(f"function_call_arguments.{stage}", index, **{call_key: block.text})
+
+    def _response(self, status: str) -> Json:
+        labels = {"id": f"resp_{self.id}", "object": "response", "created_at": self.created, "model": self.model}
+        return labels | self._echo | {"status": status, "store": False, "error": None, "output": []}
+
+    def _item(self, index: int, block: Block, done: bool) -> Json:
+        item: Json = {"id": self._item_id(index), "status": "completed" if done else "in_progress"}
+        if block.kind == "call":
+            tool = self._tool(block)
+            item |= without_nulls({"call_id": block.call_id, "name": tool.name, "namespace": tool.namespace})
+            if tool.custom:
+                return item | {"type": "custom_tool_call", "input": _unwrapped(block.text)}
+            return item | {"type": "function_call", "arguments": block.text}
+        own = {"type": "message", "role": "assistant"} if block.kind == "text" else {"type": "reasoning", "summary": []}
+        return item | own | {"content": [_part(block)] if done else []}
+
+    def _tool(self, call: Block) -> _Tool:
+        return self._tools.get(call.name, _Tool(call.name))
+
+    def _item_id(self, index: int) -> str:
+        return f"item_{self.id}_{index}"
+
+    def _item_event(self, kind: str, index: int, **values: Any) -> Json:
+        return self._event(kind, item_id=self._item_id(index), output_index=index, **values)
+
+    def _event(self, kind: str, **values: Any) -> Json:
+        return {"type": f"response.{kind}", "sequence_number": next(self._numbers), **values}
+
+
+def _flat_name(tool: Fields, namespace: str | None = None) -> str:
+    return "__".join(filter(None, [namespace or tool.get("namespace", str), tool.need("name", str)]))
+
+
+def _part(block: Block) -> Json:
+    part = {"type": _TEXT_EVENTS[block.kind], "text": block.text}
+    return part | {"annotations": [], "logprobs": scored_tokens(block.logprobs)} if block.kind == "text" else part
+
+
+def _unwrapped(arguments: str) -> str:
+    with suppress(ValueError, KeyError, TypeError):
+        return str(json.loads(arguments)["input"])
+    return arguments
