@@ -5,7 +5,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
 from swarm import SwarmError
-from swarm_nodes.http import api
+from swarm_nodes.http import api, live, metrics, page
 from swarm_nodes.http.errors import refuse
 from swarm_nodes.http.guard import Guard
 from swarm_nodes.http.models import Models
@@ -14,7 +14,8 @@ from swarm_nodes.http.models import Models
 def make_app(models: Models, key: str | None, places: int) -> FastAPI:
     failures = HTTPException, SwarmError, RecursionError, Exception
     app = FastAPI(openapi_url=None, exception_handlers=dict.fromkeys(failures, refuse))
-    app.include_router(api.router(models, places))
+    for router in api.router(models, places), live.router(models), metrics.router(models), page.router():
+        app.include_router(router)
     app.add_middleware(Guard, key)
     if key:  # a page can send a key only if its user gave it one
         app.add_middleware(CORSMiddleware, allow_origins=["*"], allow_methods=["*"], allow_headers=["*"])

@@ -1,0 +1,89 @@
+// The live picture of one model's swarm.
+
+import { RATES_KEPT } from "./activity.js";
+import { deviceCard } from "./device.js";
+import { element } from "./dom.js";
+import { count, percent, rate, sentence } from "./format.js";
+import { describeShare, sliceMap } from "./slices.js";
+
+const COLOURS = ["#5b6cf0", "#14b8a6", "#f59e0b", "#e8569b", "#38a9f0", "#84b72b", "#a468f0", "#f0703c"];
+const addresses = []; // as first seen, so that a device keeps its colour
+
+function colourOf(address) {
+  if (!addresses.includes(address)) addresses.push(address);
+  return COLOURS[addresses.indexOf(address) % COLOURS.length];
+}
+
+export function picture(model, activity) {
+  const drag = model.state === "ready" ? activity.drag(model.replicas) : null;
+  const devices = model.devices.map((device) => ({
+    ...device,
+    colour: colourOf(device.address),
+    share: describeShare(model.replicas, device.address),
+    work: activity.work(device.address),
+    slowest: device.address === drag?.address,
+    loaded: loadedPart(device),
+  }));
+  const byAddress = new Map(devices.map((device) => [device.address, device]));
+  const maps = model.replicas.map((stages) => element("div.card", sliceMap(stages, byAddress)));
+  return [
+    speed(model, activity.rates),
+    element("div", { role: "status" }, notice(model)),
+    maps.length > 0 && element("section", element("h2", maps.length > 1 ? `${maps.length} copies of the model` : "Who holds what"), maps),
+    devices.length > 0 && element("section", element("h2", "Devices"), element("ul", devices.map(deviceCard))),
+    drag && element("p.notice.warning", describeDrag(drag, byAddress)),
+  ].filter(Boolean);
+}
+
+function loadedPart({ state, push_bytes: push }) {
+  if (state !== "working" && state !== "joining") return 0;
+  return push?.[1] ? push[0] / push[1] : Number(state === "working");
+}
+
+function notice({ state, reason, note }) {
+  if (reason) return element(state === "recovering" ? "p.notice.warning" : "p.notice.bad", sentence(reason));
+  if (state === "loading") return element("p.notice", note || "Loading the model.");
+  return state === "unloaded" && element("p.notice", "This model is not loaded. A message will load it.");
+}
+
+function describeDrag({ address, part }, devices) {
+  if (!address) return `The links hold the swarm back: even the busiest device waits ${percent(part)} of the time.`;
+  return [element("b", devices.get(address).name), ` holds the others back: they wait for it ${percent(part)} of the time.`];
+}
+
+/** Tokens/s over the last two looks, while there is a request. */
+export function liveRate(model, rates) {
+  const [before, now] = [rates.at(-2), rates.at(-1)];
+  return model.requests && now ? (now + (before || now)) / 2 : null;
+}
+
+function speed(model, rates) {
+  const live = liveRate(model, rates);
+  const shown = live ?? model.last_tokens_per_second;
+  const fact = (label, value) => element("div", element("dt", label), element("dd", value));
+  const working = model.devices.filter(({ state }) => state === "working");
+  return element(
+    "section.card.speed",
+    element("p", element("b", shown === null ? "–" : rate(shown)), live || shown === null ? "tokens/s" : "tokens/s, last answer"),
+    sparkline(rates),
+    element(
+      "dl",
+      fact("Devices", `${working.length} of ${model.devices.length}`),
+      fact("Requests", count(model.requests)),
+      fact("Context", model.context ? count(model.context) : "–"),
+      fact("Tokens", count(model.generated_tokens)),
+    ),
+  );
+}
+
+function sparkline(rates) {
+  const top = Math.max(...rates, 1);
+  const padded = [...Array(RATES_KEPT - rates.length).fill(0), ...rates];
+  const line = `M${padded.map((value, index) => `${index},${(1 - value / top).toFixed(3)}`).join("L")}`;
+  return element(
+    "svg",
+    { viewBox: `0 0 ${RATES_KEPT - 1} 1`, preserveAspectRatio: "none", "aria-hidden": true },
+    element("path.area", { d: `${line}V1H0Z` }),
+    element("path.line", { d: line }),
+  );
+}
