@@ -53,7 +53,7 @@ class MarkdownStream:
             self._console.print(Text("\n").join(lines))
 
     def _lines(self, source: str) -> list[Text]:
-        lines = []
+        lines: list[Text] = []
         for segments in self._console.render_lines(_Markdown(source, self._style), pad=False):
             line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
             line.rstrip()
