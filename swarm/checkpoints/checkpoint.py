@@ -1,6 +1,6 @@
 """A model as stored, in one form for every file type and family."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ class Tensor:
     data: NDArray[np.uint8]  # (rows, bytes of a row)
     identity: str  # changes whenever the bytes may have: the file's hub hash or path, size and mtime; and the name
     update: "LowRank | None" = None  # what an adapter adds to it
+    check_unchanged: Callable[[], None] = lambda: None  # raises ModelError if its file was overwritten since
 
     @property
     def rows(self) -> int:

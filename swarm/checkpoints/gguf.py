@@ -1,12 +1,14 @@
 """A model in a GGUF file."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from swarm.checkpoints.checkpoint import Checkpoint
 from swarm.checkpoints.config import Config
 from swarm.checkpoints.families import family_of_gguf
-from swarm.checkpoints.files import damaged
+from swarm.checkpoints.files import MappedFile, damaged
 from swarm.checkpoints.gguf_config import ROPE_TENSORS, as_config
+from swarm.checkpoints.gguf_header import Header
 from swarm.checkpoints.gguf_parts import read_parts, stored_tensors
 from swarm.checkpoints.tensors import match_tensors
 
@@ -35,8 +37,11 @@ _TENSOR_NAMES = {
 
 
 def open_gguf(path: Path, name: str) -> Checkpoint:
-    parts = read_parts(path)
-    _, header = parts[0]
+    return gguf_checkpoint(read_parts(path), name)
+
+
+def gguf_checkpoint(parts: Sequence[tuple[MappedFile, Header]], name: str) -> Checkpoint:
+    file, header = parts[0]
     metadata = Config(name, header.metadata)
     metadata.allow_only("general.type", "model")  # not an adapter or a vision projector
     family = family_of_gguf(metadata)
@@ -46,7 +51,7 @@ def open_gguf(path: Path, name: str) -> Checkpoint:
     options = Config(name, {k.removeprefix(prefix): v for k, v in header.metadata.items() if k.startswith(prefix)})
     stored = stored_tensors(parts)
     if _TENSOR_NAMES["embedding"] not in stored:
-        raise damaged(path, f"it lacks the tensor {_TENSOR_NAMES['embedding']}")
+        raise damaged(file.path, f"it lacks the tensor {_TENSOR_NAMES['embedding']}")
     config = as_config(options, family.gguf, stored, vocabulary=stored[_TENSOR_NAMES["embedding"]].rows)
     model = family.describe(config.with_defaults(family.defaults))
     weights = {key: tensor for key, tensor in stored.items() if key not in ROPE_TENSORS}

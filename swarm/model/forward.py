@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from swarm.model.description import Attention, Model
 from swarm.plan.plan import Share
-from swarm.plan.units import kv_heads, padded
-from swarm_kernels.backend import Heads, Recorder, Rows, Weights
+from swarm.plan.units import kv_heads
+from swarm_kernels.backend import Heads, Recorder, Rows, Weights, padded
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,8 @@ class ForwardPass(Generic[Rows, Weights]):
         if turning := attention.rope.frequencies_for(self.context):
             frequencies = turning + (0.0,) * (padded(attention.head_size) // 2 - len(turning))
             query, key = (ops.rotate(each, frequencies, attention.rope.gain) for each in (query, key))
-        return self.linear(ops.attend(query, key, value, _heads(attention, heads)), number, "attention_output")[0]
+        mine = _heads(attention, heads)
+        return self.linear(ops.attend(query, ops.store(key, value, mine), mine), number, "attention_output")[0]
 
     def feed_forward(self, x: Rows, number: int) -> Rows:
         ops, block = self.ops, self.model.layers[number].feed_forward
@@ -62,7 +63,9 @@ class ForwardPass(Generic[Rows, Weights]):
         result = self.ops.all_reduce(partial)
         if self.model.layers[number].result_norms:
             result = self.norm(result, f"{number}.{block}_result_norm")
-        return self.ops.add(x, self.ops.scale(result, self.model.residual_scale))
+        x = self.ops.add(x, self.ops.scale(result, self.model.residual_scale))
+        self.ops.forget()
+        return x
 
     def norm(self, x: Rows, name: str, size: int | None = None) -> Rows:
         return self.ops.rms_norm(x, self.vectors[name], self.model.norm_epsilon, size)

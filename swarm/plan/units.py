@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from swarm.model.description import Attention, Layer, Model
 from swarm.plan.plan import LayerShare, Share
-from swarm_kernels.backend import ALIGNMENT, PAGE_TOKENS, Capacity, MatrixShape
+from swarm_kernels.backend import PAGE_TOKENS, Capacity, MatrixShape, padded
 from swarm_kernels.formats import FORMATS
 
 Formats = Mapping[str, str]  # the format that each tensor runs in
@@ -42,10 +42,6 @@ class Cut(NamedTuple):
 
 
 Unit = tuple[Cut, ...]
-
-
-def padded(size: int) -> int:
-    return size + -size % ALIGNMENT
 
 
 def row_places(rows: int, turned_pairs: int, adjacent_pairs: bool) -> NDArray[np.int64]:

@@ -14,8 +14,8 @@ from swarm.model.description import Layer, Model
 from swarm.plan.plan import LayerShare, Share
 from swarm.plan.shares import cut
 from swarm.plan.survey import NEW_TOKENS, PROMPT_TOKENS
-from swarm.plan.units import Formats, kv_bytes, kv_heads, padded, read_bytes, unit_width, weight_bytes
-from swarm_kernels.backend import Capacity
+from swarm.plan.units import Formats, kv_bytes, kv_heads, read_bytes, unit_width, weight_bytes
+from swarm_kernels.backend import Capacity, padded
 
 Floats = NDArray[np.float64]
 

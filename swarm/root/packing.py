@@ -15,9 +15,10 @@ from swarm.checkpoints.checkpoint import Checkpoint, Tensor
 from swarm.home import cache_folder
 from swarm.options import Quant
 from swarm.plan.plan import Share
-from swarm.plan.units import Cut, Unit, padded, row_places, vector_sizes
+from swarm.plan.units import Cut, Unit, row_places, vector_sizes
 from swarm.root.precision import choose_formats, input_norm
 from swarm.root.vectors import arrange_vectors
+from swarm_kernels.backend import padded
 from swarm_kernels.formats import FORMATS
 from swarm_kernels.formats.floating import Floating
 from swarm_kernels.formats.layout import BLOCK_COLUMNS, LAYOUT_VERSION, Bytes
@@ -33,6 +34,7 @@ def decode_rows(tensor: Tensor, rows: Rows, columns: range | None = None) -> NDA
     format, columns = FORMATS[tensor.encoding], columns or range(tensor.columns)
     blocks, skipped = _blocks(tensor, rows, columns)
     values = format.decode(blocks.reshape(-1, format.stored_bytes)).reshape(len(blocks), -1)
+    tensor.check_unchanged()
     values = values[:, skipped : skipped + len(columns)]
     if update := tensor.update:
         values += update.scale * decode_rows(update.b, update.rows[rows]) @ decode_rows(update.a, slice(None), columns)
@@ -41,6 +43,7 @@ def decode_rows(tensor: Tensor, rows: Rows, columns: range | None = None) -> NDA
 
 def _blocks(tensor: Tensor, rows: Rows, columns: range) -> tuple[Bytes, int]:
     """The stored (rows, blocks, bytes) that hold these columns, and how many columns of the first come before them."""
+    tensor.check_unchanged()
     format, data = FORMATS[tensor.encoding], tensor.data[rows]
     first, skipped = divmod(columns.start, format.stored_columns)
     end = -(-columns.stop // format.stored_columns)
@@ -92,6 +95,7 @@ class Packer:
         else:
             stored, skipped = _blocks(tensor, rows, cut.columns)
         stored = self._pad(stored, cut, source.stored_columns)
+        tensor.check_unchanged()
         if isinstance(source, Floating) and source is not target:
             stored = self._quantize(stored, source, target, self._importance(cut))
         return target.pack(stored)[:, skipped // target.block_columns :][:, : cut.shape(self.formats)[1]]

@@ -15,7 +15,7 @@ from swarm.wire.messages import Load, Weights
 from swarm.worker.store import UnitStore
 from swarm_kernels.backend import Backend
 
-_UNWRITTEN_UNITS = 8  # how far the disk may lag behind the network
+_UNWRITTEN_UNITS = 8  # how far placing may lag behind the network
 
 
 class ShareWeights:
@@ -59,6 +59,7 @@ class ShareWeights:
                     pending.popleft().result()
             for each in pending:
                 each.result()
+        self._store.flush()
 
     def _keep(self, index: int, data: memoryview) -> None:
         self._place(index, data)

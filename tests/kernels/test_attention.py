@@ -9,22 +9,23 @@ from swarm_kernels.cpu.program import Rows
 CAPACITY = {"rows": 128, "output_rows": 1, "pages": 48, "context": 700}
 
 
-def reference(query, key, value, heads):
+def reference(query, key, value, heads, sinks=-np.inf):
     owners = (np.arange(heads.count) + heads.skipped) // heads.group
     scores = np.einsum("qhd,khd->hqk", query, key[:, owners], dtype=np.float64, optimize=True) * heads.scale
     scores[:, np.triu(np.ones(scores.shape[1:], bool), 1)] = -np.inf
     scores[:, np.tril(np.ones(scores.shape[1:], bool), -(heads.window or len(query)))] = -np.inf
-    weights = np.exp(scores - scores.max(axis=2, keepdims=True))
-    return np.einsum("hqk,khd->qhd", weights / weights.sum(axis=2, keepdims=True), value[:, owners], optimize=True)
+    totals = np.logaddexp(np.logaddexp.reduce(scores, axis=2), np.reshape(sinks, (-1, 1)))
+    return np.einsum("hqk,khd->qhd", np.exp(scores - totals[..., None]), value[:, owners], optimize=True)
 
 
 class Layer:
-    def __init__(self, backend, heads, exact):
+    def __init__(self, backend, heads, exact, sinks=None):
         self.key, self.value = np.zeros((2, CAPACITY["rows"], heads.kv_count * heads.size), np.float32)
         ops = backend.record(heads.count * heads.size, Capacity(**CAPACITY, exact=exact, window=heads.window), 0, 1)
         self.window = heads.window
         query = ops.inputs()
-        self.program = ops.finish(ops.attend(query, Rows(self.key, query.used), Rows(self.value, query.used), heads))
+        stored = ops.store(Rows(self.key, query.used), Rows(self.value, query.used), heads)
+        self.program = ops.finish(ops.attend(query, stored, heads, sinks))
 
     def step(self, *parts):
         """Each part is (a sequence's query, key and value, its pages, start, end)."""
@@ -110,3 +111,10 @@ def test_a_windows_pages_are_checked_too(backend, pages):
 def test_a_step_out_of_range_never_reaches_a_kernel(backend, run, rows, outputs):
     with pytest.raises(ValueError, match=r"outside|capacity"):
         Layer(backend, GROUPED, False).program.run(Batch((run,), np.zeros((rows, 128), np.float32), outputs), None)
+
+
+def test_a_sink_takes_its_part_of_the_softmax(backend):
+    sinks, data = np.float32([-300, 0, 4, 300]), sequence(GROUPED, 270)
+    layer = Layer(backend, GROUPED, False, sinks)
+    np.testing.assert_allclose(layer.feed(data, PAGES, 100), reference(*data, GROUPED, sinks), atol=1e-6)
+    np.testing.assert_array_equal(layer.feed(data, PAGES, 7), layer.feed(data, PAGES, 100))

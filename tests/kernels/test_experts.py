@@ -8,6 +8,7 @@ from swarm_kernels.formats import FORMATS
 EXPERTS, OUTPUTS, WIDTH = 19, 96, 64
 rng = np.random.default_rng(0)
 WEIGHTS = rng.normal(size=(EXPERTS, OUTPUTS, WIDTH)).astype(np.float32)
+BIASES, GAINS = np.float32(rng.normal(size=(EXPERTS, OUTPUTS))), np.float32(rng.uniform(0.5, 1, EXPERTS))
 
 
 @pytest.fixture
@@ -18,7 +19,8 @@ def mixture(backend, compute):
         padded = np.pad(scores, [(0, 0), (0, 32 - EXPERTS)]).astype(np.float32)
 
         def forward(ops, rows):
-            return ops.combine(ops.linear(ops.dispatch(rows, Rows(padded, rows.used), routing), matrix)[0])
+            copies = ops.dispatch(rows, Rows(padded, rows.used), routing, GAINS)
+            return ops.combine(ops.add_bias(ops.linear(copies, matrix)[0], BIASES.ravel()))
 
         return compute(forward, x)
 
@@ -32,7 +34,8 @@ def test_a_mixture_matches_numpy_and_each_row_alone(mixture, chosen, normalized)
     shares[shares < np.sort(shares)[:, [-chosen]]] = 0
     shares /= shares.sum(axis=1, keepdims=True) if normalized else 1
     result = mixture(x, scores, routing := Routing(EXPERTS, chosen, normalized))
-    np.testing.assert_allclose(result, np.einsum("re,eoi,ri->ro", shares, WEIGHTS, x), atol=2e-5)
+    expected = np.einsum("re,eoi,ri->ro", shares * GAINS, WEIGHTS, x) + shares * GAINS @ BIASES
+    np.testing.assert_allclose(result, expected, atol=2e-5)
     np.testing.assert_array_equal(mixture(x[41:42], scores[41:42], routing), result[41:42])
 
 

@@ -2,7 +2,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from swarm_kernels.backend import Batch, Capacity, Run
+from swarm_kernels.backend import ACTIVATIONS, Batch, Capacity, Run
 from swarm_kernels.cpu import rowwise
 from swarm_kernels.cpu.compiler import Compiler
 from swarm_kernels.cpu.program import Rows
@@ -19,17 +19,28 @@ def test_rms_norm(compute, rows, width, size):
     assert not result[:, width:].any()
 
 
-@pytest.mark.parametrize("activation", ["silu", "gelu"])
+@pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_gated(compute, activation):
     gate = (
         np.concatenate([rng.normal(size=346) * 8, [0, -80, 80, -1e30, 1e30, 1e-30]]).astype(np.float32).reshape(11, 32)
     )
-    up = rng.normal(size=gate.shape).astype(np.float32)
+    up = rng.normal(size=gate.shape).astype(np.float32) * (5 if activation == "clamped" else 1)
     result = compute(lambda ops, rows: ops.gated(rows, Rows(up, rows.used), activation), gate)
     x = gate.astype(np.float64)
-    tangent = np.tanh(x / 2 if activation == "silu" else np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))
-    expected = x * (1 + tangent) / 2 * up
-    np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-7)
+    expected = {
+        "silu": x * (1 + np.tanh(x / 2)) / 2 * up,
+        "gelu": x * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))) / 2 * up,
+        "sigmoid": (1 + np.tanh(x / 2)) / 2 * up,
+        "clamped": x.clip(max=7) * (1 + np.tanh(0.851 * x.clip(max=7))) / 2 * (up.clip(-7, 7) + 1),
+    }
+    np.testing.assert_allclose(result, expected[activation], rtol=1e-5, atol=1e-7)
+
+
+def test_soft_cap_and_weigh(compute):
+    x, scores = rng.normal(size=(2, 9, 32)).astype(np.float32) * np.float32([40, 3])[:, None, None]
+    np.testing.assert_allclose(compute(lambda ops, rows: ops.soft_cap(rows, 30.0), x), 30 * np.tanh(x / 30), atol=1e-5)
+    weighed = compute(lambda ops, rows: ops.weigh(rows, Rows(scores, rows.used)), x)
+    np.testing.assert_allclose(weighed, x / (1 + np.exp(-scores[:, :1])), rtol=1e-5)
 
 
 @pytest.mark.parametrize(("pairs", "start"), [(16, 0), (48, 131_000)])

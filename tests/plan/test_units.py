@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from swarm.model.description import Attention, FeedForward, Layer, Model, Rope
 from swarm.plan.shares import tensor_stage
-from swarm.plan.units import kv_bytes, matrices, padded, read_bytes, unit_bytes, units, weight_bytes
-from swarm_kernels.backend import Capacity, Routing
+from swarm.plan.units import kv_bytes, matrices, read_bytes, unit_bytes, units, weight_bytes
+from swarm_kernels.backend import Capacity, Routing, padded
 
 FORMATS = defaultdict(lambda: "q4_0")
 NO_EXPERTS = st.none()

@@ -166,15 +166,18 @@ def attend(
             target[i] = (folded + q * stride + i).load()
 
 
-def conclude(task: Task, summaries: Pointer, bounds: Pointer, out: Pointer, heads: Value, *, size: int) -> None:
-    """Row r has the summaries from bounds[r] to bounds[r + 1]."""
+def conclude(
+    task: Task, summaries: Pointer, bounds: Pointer, sinks: Pointer, out: Pointer, heads: Value, *, size: int
+) -> None:
+    """Row r has the summaries from bounds[r] to bounds[r + 1]. A sink is a power of two too, or else -inf."""
     total = local(F32, summary_floats(size))
     for row in loop(task.first_row, task.end_row):
         for head in loop(0, heads):
             _clear(total, size)
             for index in loop(bounds[row], bounds[row + 1]):
                 _fold(total, summaries + (index * heads + head) * summary_floats(size), size)
-            inverse = 1.0 / (total + size + LANES).load()
+            sunk = exp2(minimum(sinks[head] - (total + size).load(), 126.0))
+            inverse = 1.0 / ((total + size + LANES).load() + sunk)
             for i in range(0, size, LANES):
                 out[(row * heads + head) * size + i] = (total + i).load() * inverse
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from swarm_kernels.backend import ALIGNMENT, Capacity, MatrixShape
+from swarm_kernels.backend import Capacity, MatrixShape, padded
 from swarm_kernels.cpu.compiler import Compiler
 from swarm_kernels.cpu.isa import Isa
 from swarm_kernels.cpu.memory import LINE_BYTES, zeros
@@ -25,7 +25,7 @@ class CpuBackend:
 
     def allocate(self, shapes: Sequence[MatrixShape]) -> list[Matrix]:
         """One run of memory for all, so that small matrices get huge pages too."""
-        packed = [FORMATS[each.format].shape(each.rows + -each.rows % ALIGNMENT, each.columns) for each in shapes]
+        packed = [FORMATS[each.format].shape(padded(each.rows), each.columns) for each in shapes]
         starts = [0, *accumulate(math.prod(shape) + -math.prod(shape) % LINE_BYTES for shape in packed)]
         memory = zeros((starts.pop(),), np.uint8)
         return [

@@ -22,6 +22,7 @@ class Routes(NamedTuple):
     rows: NDArray[np.int64]  # one word: how many rows chose
     weights: NDArray[np.float32]  # of each pick
     places: NDArray[np.int64]  # of each pick's copy
+    owners: NDArray[np.int64]  # each copy's expert
     groups: NDArray[np.int64]
     group_count: NDArray[np.int64]
 
@@ -31,6 +32,7 @@ def choose(
     scores: Pointer,
     picks: Pointer,
     weights: Pointer,
+    gains: Pointer,
     width: Value,
     experts: Value,
     chosen: Value,
@@ -48,7 +50,7 @@ def choose(
             weights[pick], own[best] = shares[best], constant(float("-inf"), F32)
         total = select(normalized > 0, _total(weights + first_pick, chosen), _total(shares, experts))
         for pick in loop(first_pick, first_pick + chosen):
-            weights[pick] = weights[pick] / total
+            weights[pick] = weights[pick] / total * gains[picks[pick]]
 
 
 def sort(
@@ -57,6 +59,7 @@ def sort(
     picks: Pointer,
     places: Pointer,
     sources: Pointer,
+    owners: Pointer,
     groups: Pointer,
     counts: Pointer,
     experts: Value,
@@ -77,8 +80,14 @@ def sort(
             group_count.value += 1
     for pick in loop(0, copies.value):
         places[pick] = place = cursors[picks[pick]]
-        sources[place], cursors[picks[pick]] = pick // chosen, place + 1
+        sources[place], owners[place], cursors[picks[pick]] = pick // chosen, picks[pick], place + 1
     counts[0], counts[1] = copies.value, group_count.value
+
+
+def add_bias(task: Task, copies: Pointer, biases: Pointer, owners: Pointer, width: Value) -> None:
+    for row in loop(task.first_row, task.end_row):
+        for i in loop(0, width, LANES):
+            copies[row * width + i] = (copies + row * width + i).load() + (biases + owners[row] * width + i).load()
 
 
 def combine(

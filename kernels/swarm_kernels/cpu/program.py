@@ -43,11 +43,12 @@ class CpuProgram:
         operations: list[Operation],
         step: StepBuffers,
         inputs: Rows,
+        side_inputs: NDArray[np.float32],
         result: Rows,
         parts: NDArray[Any],
     ) -> None:
         self._pool, self._operations, self._step = pool, operations, step  # the operations keep their arrays alive
-        self._inputs, self._result = inputs, result
+        self._inputs, self._side_inputs, self._result = inputs, side_inputs, result
         self._parts = cache(lambda rows: parts[:, : rows * inputs.width])  # the same object, so that a route is kept
         words = [each.grid.operation(each.address, list(map(to_word, each.arguments))) for each in operations]
         self._words = np.array(words, np.int64)
@@ -60,6 +61,10 @@ class CpuProgram:
     def run(self, batch: Batch, gather: Gather, seconds: dict[str, float] | None = None) -> NDArray[np.float32]:
         self._step.load(batch)
         self._inputs.data[: len(batch.inputs), : batch.inputs.shape[1]] = batch.inputs
+        if width := self._side_inputs.shape[1]:
+            if (side := batch.side_inputs).ndim != 2 or len(side) != len(batch.inputs) or side.shape[1] < width:
+                raise ValueError("a step lacks its side inputs")
+            self._side_inputs[: len(side)] = side[:, :width]
         first = 0
         for end, used in self._pauses:
             self._replay(first, end, seconds)

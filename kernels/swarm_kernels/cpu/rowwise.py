@@ -17,6 +17,7 @@ from swarm_kernels.vector import (
     generic,
     local,
     loop,
+    maximum,
     minimum,
     select,
 )
@@ -43,17 +44,39 @@ def rms_norm(
             out[row + i] = (x + row + i).load() * scale * (gain + i).load()
 
 
-_SIGMOID_INPUTS: dict[str, Callable[[Value], Value]] = {  # each activation is x * sigmoid(this)
-    "silu": lambda x: x,
-    "gelu": lambda x: x * fma(x * x, 0.044715, 1.0) * math.sqrt(8 / math.pi),
+def sigmoid(x: Value) -> Value:
+    return 1.0 / (1.0 + exp2(minimum(x * -LOG2_E, 126.0)))
+
+
+def _clamped(gate: Value, up: Value) -> Value:
+    gate, up = minimum(gate, 7.0), maximum(minimum(up, 7.0), -7.0)
+    return gate * sigmoid(gate * 1.702) * (up + 1.0)
+
+
+_GATES: dict[str, Callable[[Value, Value], Value]] = {
+    "silu": lambda x, up: x * sigmoid(x) * up,
+    "gelu": lambda x, up: x * sigmoid(x * fma(x * x, 0.044715, 1.0) * math.sqrt(8 / math.pi)) * up,
+    "sigmoid": lambda x, up: sigmoid(x) * up,
+    "clamped": _clamped,
 }
 
 
 def gated(task: Task, gate: Pointer, up: Pointer, width: Value, *, activation: str) -> None:
     """Overwrites `gate`."""
     for i in loop(task.first_row * width, task.end_row * width, LANES):
-        g = (gate + i).load()
-        gate[i] = g / (1.0 + exp2(minimum(_SIGMOID_INPUTS[activation](g) * -LOG2_E, 126.0))) * (up + i).load()
+        gate[i] = _GATES[activation]((gate + i).load(), (up + i).load())
+
+
+def weigh(task: Task, x: Pointer, scores: Pointer, width: Value, scores_width: Value) -> None:
+    for row in loop(task.first_row, task.end_row):
+        weight = sigmoid(scores[row * scores_width])
+        for i in loop(row * width, (row + 1) * width, LANES):
+            x[i] = (x + i).load() * weight
+
+
+def soft_cap(task: Task, x: Pointer, width: Value, cap: Value) -> None:
+    for i in loop(task.first_row * width, task.end_row * width, LANES):
+        x[i] = fma(sigmoid((x + i).load() * (2.0 / cap)), 2.0, -1.0) * cap
 
 
 def angles(task: Task, positions: Pointer, frequencies: Pointer, out: Pointer, pairs: Value, gain: Value) -> None:
@@ -91,6 +114,14 @@ def pick(task: Task, x: Pointer, rows: Pointer, out: Pointer, width: Value) -> N
     for row in loop(task.first_row, task.end_row):
         for i in loop(0, width, LANES):
             out[row * width + i] = (x + rows[row] * width + i).load()
+
+
+def take_columns(task: Task, x: Pointer, out: Pointer, x_width: Value, width: Value, count: Value) -> None:
+    """The first `count`, and then zeros. It reads up to 31 numbers beyond them."""
+    for row in loop(task.first_row, task.end_row):
+        for i in loop(0, width, LANES):
+            wanted = constant(range(LANES), F32) < (count - i).to(F32)
+            out[row * width + i] = select(wanted, (x + row * x_width + i).load(), 0.0)
 
 
 def narrow(task: Task, x: Pointer, out: Pointer, width: Value, *, isa: Isa) -> None:

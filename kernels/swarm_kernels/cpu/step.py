@@ -6,7 +6,9 @@ from itertools import accumulate
 import numpy as np
 
 from swarm_kernels.backend import PAGE_TOKENS, Batch, Capacity, Run, seen_pages
+from swarm_kernels.cpu import recurrence
 from swarm_kernels.cpu.attention import JOB_ROWS, SPAN_TOKENS, Job
+from swarm_kernels.states import check_states
 
 _SPARE_SUMMARIES = 1024
 _SHARED_OUT_ROWS = 8  # a run this short has too few rows to occupy the threads, so its spans become separate jobs
@@ -20,12 +22,15 @@ class StepBuffers:
         self.caches = {0: CacheBuffers(capacity.rows, capacity.pages, 0)}  # by their window
         if capacity.window:
             self.caches[capacity.window] = CacheBuffers(capacity.rows, capacity.window_pages, capacity.window)
+        self.states = StateBuffers(capacity.slots)
 
     def load(self, batch: Batch) -> None:
         """Kernels trust these numbers with raw pointers, so anything out of range raises ValueError here."""
         self._check(batch)
         for window, cache in self.caches.items():
             cache.load(batch.runs, [run.window_pages if window else run.pages for run in batch.runs])
+        if self._capacity.recurrent:
+            self.states.load(batch.runs)
         positions = [position for run in batch.runs for position in range(run.start, run.end)]
         self.rows[0], self.output_rows[0] = len(positions), len(batch.output_rows)
         self.positions[: len(positions)], self.picks[: len(batch.output_rows)] = positions, batch.output_rows
@@ -39,6 +44,24 @@ class StepBuffers:
         for run in batch.runs:
             if not 0 <= run.start < run.end <= capacity.context:
                 raise ValueError(f"positions {run.start} to {run.end} lie outside the context")
+
+
+class StateBuffers:
+    """The step's recurrent states, and a job for each run."""
+
+    def __init__(self, slots: int) -> None:
+        self.job_count, self.states = np.zeros(1, np.int64), np.zeros((2 * slots, 2), np.int64)
+        self.jobs = np.zeros((slots, len(recurrence.Job._fields)), np.int64)
+
+    def load(self, runs: Sequence[Run]) -> None:
+        check_states(runs, len(self.jobs))
+        row = first = 0
+        for index, run in enumerate(runs):
+            end = first + len(run.states)
+            self.jobs[index] = recurrence.Job(row, run.start, run.end, first, end - 1)
+            self.states[first:end] = [(state.position, state.slot) for state in run.states]
+            row, first = row + run.count, end
+        self.job_count[0] = len(runs)
 
 
 class CacheBuffers:
