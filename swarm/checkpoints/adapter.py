@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from swarm.checkpoints.adapter_patterns import ByModule
 from swarm.checkpoints.checkpoint import Checkpoint, LowRank, Tensor
 from swarm.checkpoints.config import Config
 from swarm.checkpoints.files import map_file, quoted, read_json, readable
@@ -19,7 +20,7 @@ from swarm.errors import ModelError
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 
 _MERGE = "merge the adapter with PEFT's merge_and_unload, and run the result"
-_FACTOR = re.compile(r"base_model\.model\.(?P<module>.+)\.lora_[AB]\.weight")
+_FACTOR = re.compile(r"base_model\.model\.(?P<module>.{1,80})\.lora_[AB]\.weight")
 _LAYER = re.compile(r"(?:model\.|language_model\.)+layers\.(?P<number>\d+)\.(?P<part>.+)")
 _MATRICES = {  # a fused module's matrices lie one below the other
     "self_attn.q_proj": ("query",),
@@ -52,8 +53,9 @@ def with_adapter(checkpoint: Checkpoint, folder: str | os.PathLike[str]) -> Chec
     if not stored:
         raise ModelError(f"{config.source} has no tensors; save it again")
     tensors = dict(checkpoint.tensors)
+    ranks, alphas = ByModule(config, "r", "rank_pattern"), ByModule(config, "lora_alpha", "alpha_pattern")
     for module in sorted({_module(config, name) for name in stored}):
-        tensors |= _merged(checkpoint, config, module, stored)
+        tensors |= _merged(checkpoint, config, module, stored, ranks, alphas)
     return replace(checkpoint, tensors=tensors)
 
 
@@ -82,9 +84,9 @@ def _targets(config: Config, module: str) -> list[str]:
 
 
 def _merged(
-    checkpoint: Checkpoint, config: Config, module: str, stored: dict[str, Tensor]
+    checkpoint: Checkpoint, config: Config, module: str, stored: dict[str, Tensor], ranks: ByModule, alphas: ByModule
 ) -> Iterator[tuple[str, Tensor]]:
-    names, rank = _targets(config, module), _setting(config, "r", "rank_pattern", module)
+    names, rank = _targets(config, module), ranks.of(module)
     bases = [checkpoint.tensors[name] for name in names if name in checkpoint.tensors]
     a, b = (stored.get(f"base_model.model.{module}.lora_{side}.weight") for side in "AB")
     if not a or not b or (a.rows, b.columns) != (rank, rank):
@@ -93,22 +95,11 @@ def _merged(
         raise ModelError(
             f"{config.source} does not fit {checkpoint.name} at {quoted(module)}; use the model that it was trained on"
         )
-    alpha = _setting(config, "lora_alpha", "alpha_pattern", module)
-    scale, first = alpha / (math.sqrt(rank) if config.get("use_rslora") else rank), 0
+    scale, first = alphas.of(module) / (math.sqrt(rank) if config.get("use_rslora") else rank), 0
     for name, base in zip(names, bases, strict=True):
         update = LowRank(a, b, scale, first + _original_rows(checkpoint, name))
         yield name, replace(base, update=update, identity=f"{base.identity} + {scale} * {b.identity}")
         first += base.rows
-
-
-def _setting(config: Config, key: str, patterns_key: str, module: str) -> float:
-    """The first pattern that matches the end of the module's name overrides the general value."""
-    patterns = config.section(patterns_key)
-    try:
-        pattern = next((each for each in patterns.values if re.fullmatch(rf"(.*\.)?({each})", module)), None)
-    except re.error:
-        raise config.invalid(patterns_key, "keyed by regular expressions") from None
-    return config.number(key, 8) if pattern is None else patterns.number(pattern)
 
 
 def _original_rows(checkpoint: Checkpoint, name: str) -> NDArray[np.int64]:

@@ -15,12 +15,14 @@ from huggingface_hub import (
     try_to_load_from_cache,
 )
 
+from swarm.checkpoints.checkpoint import Checkpoint
 from swarm.checkpoints.config import Config
 from swarm.checkpoints.encodings import SUPPORTED_TYPES, is_supported_mix
 from swarm.checkpoints.families import family_of_gguf
-from swarm.checkpoints.files import encoding_of, read_json
+from swarm.checkpoints.files import check_size, read_json
 from swarm.checkpoints.folder import CONFIG, INDEX, describe, weight_files
-from swarm.checkpoints.gguf_preview import preview_header
+from swarm.checkpoints.gguf import gguf_checkpoint
+from swarm.checkpoints.gguf_preview import preview_part
 from swarm.checkpoints.hub_files import TEXT_FILES, TOKENIZERS, find_gguf, gguf_types
 from swarm.errors import ModelError
 
@@ -50,28 +52,39 @@ def download_folder(repository: str, notify: Callable[[str], None]) -> Path:
         return snapshot
 
 
+def download_gguf_outline(repository: str, gguf_type: str) -> Checkpoint:
+    """From the headers alone: its weights are blank."""
+    with _explained(repository):
+        return _preview_gguf(repository, gguf_type)[0]
+
+
 def download_gguf(repository: str, gguf_type: str, notify: Callable[[str], None]) -> Path:
+    with _explained(repository):
+        commit, sizes = _preview_gguf(repository, gguf_type)[1:]
+        missing = [part for part in sizes if not try_to_load_from_cache(repository, part, revision=commit)]
+        _announce(f"{repository}:{gguf_type}", sum(sizes[part] for part in missing), notify)
+        first, *rest = sizes
+        path = Path(hf_hub_download(repository, first))  # from the main branch, for the cache to note its commit
+        for part in rest:
+            hf_hub_download(repository, part, revision=commit)
+        return path
+
+
+def _preview_gguf(repository: str, gguf_type: str) -> tuple[Checkpoint, str | None, dict[str, int]]:
+    """The model's outline, its commit, and the sizes of its parts in order."""
     if not is_supported_mix(gguf_type):
         raise ModelError(f"The GGUF type {gguf_type} is not supported; after the colon, put one of {SUPPORTED_TYPES}")
-    with _explained(repository):
-        info = model_info(repository, timeout=_TIMEOUT_SECONDS)
-        if info.gguf and "architecture" in info.gguf:
-            family_of_gguf(Config(repository, {"general.architecture": info.gguf["architecture"]}))
-        sizes = _file_sizes(repository, info.sha)
-        parts = find_gguf(repository, gguf_type, sizes)
-        if not parts:
-            raise ModelError(f"{repository} has no {gguf_type} file; {_gguf_choices(repository, sizes)}")
-        for part in parts:
-            if part not in sizes:
-                raise ModelError(f"{repository} lacks {part} of its split GGUF set; use another type or repository")
-            for tensor in preview_header(repository, part, info.sha, _TIMEOUT_SECONDS).tensors:
-                encoding_of(f"{repository}:{gguf_type}", tensor)  # a file's name tells only its main type
-        missing = [part for part in parts if not try_to_load_from_cache(repository, part, revision=info.sha)]
-        _announce(f"{repository}:{gguf_type}", sum(sizes[part] for part in missing), notify)
-        first = Path(hf_hub_download(repository, parts[0]))  # from the main branch, for the cache to note its commit
-        for part in parts[1:]:
-            hf_hub_download(repository, part, revision=info.sha)
-        return first
+    info = model_info(repository, timeout=_TIMEOUT_SECONDS)
+    if info.gguf and "architecture" in info.gguf:
+        family_of_gguf(Config(repository, {"general.architecture": info.gguf["architecture"]}))
+    sizes = _file_sizes(repository, info.sha)
+    parts = find_gguf(repository, gguf_type, sizes)
+    if not parts:
+        raise ModelError(f"{repository} has no {gguf_type} file; {_gguf_choices(repository, sizes)}")
+    if lacking := [part for part in parts if part not in sizes]:
+        raise ModelError(f"{repository} lacks {lacking[0]} of its split GGUF set; use another type or repository")
+    previews = [preview_part(repository, part, info.sha, sizes[part], _TIMEOUT_SECONDS) for part in parts]
+    return gguf_checkpoint(previews, f"{repository}:{gguf_type}"), info.sha, {part: sizes[part] for part in parts}
 
 
 def _download_config(repository: str) -> tuple[Path, dict[str, int]]:
@@ -79,6 +92,8 @@ def _download_config(repository: str) -> tuple[Path, dict[str, int]]:
     sizes = _file_sizes(repository, model_info(repository, timeout=_TIMEOUT_SECONDS).sha)
     if CONFIG not in sizes:
         raise ModelError(f"{repository} has no {CONFIG}; {_gguf_choices(repository, sizes)}")
+    for file in sizes.keys() & {CONFIG, INDEX}:  # they are fetched before any size is announced
+        check_size(f"{file} of {repository}", sizes[file])
     return Path(hf_hub_download(repository, CONFIG)).parent, sizes
 
 

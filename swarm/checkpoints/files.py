@@ -3,19 +3,24 @@
 import json
 import math
 import mmap
-from collections.abc import Iterator, Sequence
+import os
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from swarm.checkpoints.checkpoint import Tensor
 from swarm.checkpoints.encodings import ENCODINGS, SUPPORTED_TYPES
 from swarm.errors import ModelError
 from swarm_kernels.formats.layout import Format
 
+MAX_JSON_BYTES = 1 << 25
+_MAX_JSON_VALUES = 1 << 21
 _LFS_POINTER = b"version https://git-lfs"
 
 
@@ -34,6 +39,7 @@ class MappedFile:
     path: Path
     content: mmap.mmap
     identity: str
+    check_unchanged: Callable[[], None]
 
     def need(self, size: int) -> None:
         """Check that the file reaches this far."""
@@ -43,18 +49,21 @@ class MappedFile:
     def tensor(self, stored: StoredTensor) -> Tensor:
         """A view of the map, with all but the last axis merged into rows."""
         name = quoted(stored.name)
-        encoding = encoding_of(self.path, stored)
+        encoding = _encoding_of(self.path, stored)
         *outer, columns = stored.shape or [1]
         rows = math.prod(outer)
         if not rows or not columns or columns % encoding.stored_columns:
             raise damaged(self.path, f"{name} has the impossible shape {quoted(stored.shape)}")
-        size = rows * (columns // encoding.stored_columns) * encoding.stored_bytes
-        self.need(stored.offset + size)
-        data = np.frombuffer(self.content, np.uint8, size, stored.offset).reshape(rows, -1)
-        return Tensor(stored.encoding, columns, data, f"{self.identity}:{stored.name}")
+        data = self.rows_at(stored.offset, rows, columns // encoding.stored_columns * encoding.stored_bytes)
+        identity = f"{self.identity}:{stored.name}"
+        return Tensor(stored.encoding, columns, data, identity, check_unchanged=self.check_unchanged)
+
+    def rows_at(self, offset: int, rows: int, row_bytes: int) -> NDArray[np.uint8]:
+        self.need(offset + rows * row_bytes)
+        return np.frombuffer(self.content, np.uint8, rows * row_bytes, offset).reshape(rows, -1)
 
 
-def encoding_of(source: Path | str, stored: StoredTensor) -> Format:
+def _encoding_of(source: Path, stored: StoredTensor) -> Format:
     if stored.encoding not in ENCODINGS:
         raise ModelError(
             f"{source} stores {quoted(stored.name)} as {quoted(stored.encoding.upper())}, which is not supported; "
@@ -64,22 +73,46 @@ def encoding_of(source: Path | str, stored: StoredTensor) -> Format:
 
 
 def map_file(path: Path) -> MappedFile:
-    status = path.stat()
-    if status.st_size == 0:
-        raise damaged(path, "it is empty")
+    """The map outlives a file that is deleted or replaced, but shows what is written into the file itself."""
     with path.open("rb") as file:
-        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        first = os.fstat(file.fileno())
+        if first.st_size == 0:
+            raise damaged(path, "it is empty")
+        content, descriptor = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), os.dup(file.fileno())
+    weakref.finalize(content, os.close, descriptor).atexit = False
     _refuse_lfs_pointer(path, content)
-    return MappedFile(path, content, f"{path.resolve()}:{status.st_size}:{status.st_mtime_ns}")
+
+    def check_unchanged() -> None:
+        now = os.fstat(descriptor)
+        if (now.st_size, now.st_mtime_ns) != (first.st_size, first.st_mtime_ns):
+            raise ModelError(f"{path} was overwritten while the model was loaded; load the model again")
+
+    # Archives and `cp -p` set a file's mtime, and two fine-tunes have one size. Nothing sets the ctime.
+    identity = f"{path.resolve()}:{first.st_size}:{first.st_mtime_ns}:{first.st_ctime_ns}"
+    return MappedFile(path, content, identity, check_unchanged)
+
+
+def read_small(path: Path, most_bytes: int = MAX_JSON_BYTES) -> bytes:
+    if path.exists() and not path.is_file():  # a device or a pipe need never end
+        raise damaged(path, "it is not a plain file")
+    check_size(path, path.stat().st_size, most_bytes)
+    content = path.read_bytes()
+    _refuse_lfs_pointer(path, content)
+    return content
+
+
+def check_size(source: object, size_bytes: int, most_bytes: int = MAX_JSON_BYTES) -> None:
+    if size_bytes > most_bytes:
+        raise ModelError(f"{source} has {size_bytes:,} bytes and the limit is {most_bytes:,}; use another copy of it")
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    content = path.read_bytes()
-    _refuse_lfs_pointer(path, content)
-    return parse_json(path, content)
+    return parse_json(path, read_small(path))
 
 
 def parse_json(path: Path, content: bytes) -> dict[str, Any]:
+    if sum(map(content.count, b",[{")) > _MAX_JSON_VALUES:
+        raise damaged(path, f"its JSON has more than {_MAX_JSON_VALUES:,} values")
     try:
         value = json.loads(content)
     except (ValueError, RecursionError) as error:

@@ -27,6 +27,7 @@ _STRING, _ARRAY = 8, 9
 # Far beyond any real model. They keep a wrong count from walking through gigabytes of weights.
 _MAX_ENTRIES = 2**16
 _MAX_ARRAY_ITEMS = 2**22
+_MAX_STRINGS = 2**21  # in all arrays together
 MAX_HEADER_BYTES = 2**28
 _MAX_AXES = 4
 
@@ -62,14 +63,15 @@ class _Cursor:
     def __init__(self, file: MappedFile, position: int) -> None:
         self.file = file
         self.position = position
+        self._strings_left = _MAX_STRINGS
 
     def advance(self, size: int) -> int:
         """Step over `size` bytes, and return where they start."""
         start = self.position
         self.position += size
-        self.file.need(self.position)
         if self.position > MAX_HEADER_BYTES:
             raise damaged(self.file.path, f"its header runs past {MAX_HEADER_BYTES:,} bytes")
+        self.file.need(self.position)
         return start
 
     def number(self, code: str) -> Any:
@@ -87,6 +89,9 @@ class _Cursor:
 
     def strings(self, count: int) -> list[str]:
         """A vocabulary and its merges are up to half a million strings, so all but the odd ones are read in bulk."""
+        self._strings_left -= count
+        if self._strings_left < 0:
+            raise damaged(self.file.path, f"its header claims more than {_MAX_STRINGS:,} strings")
         strings: list[str] = []
         while len(strings) < count:
             window = bytearray(self.file.content[self.position : self.position + 2**16])

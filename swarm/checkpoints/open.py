@@ -31,18 +31,14 @@ def open_outline(model: str | os.PathLike[str]) -> Checkpoint:
         path = _path(model)
         if (config := path if path.suffix == ".json" else path / CONFIG).is_file():
             return outline(Config(str(model), read_json(config)))
-        if not (hub_id := _missing_hub_id(model)):
-            return open_checkpoint(model)
-        if hub_id["gguf_type"]:
-            raise ModelError(f"{model} is not downloaded; plan the model that it was made from, with --quant")
-        return _download_outline(hub_id["repository"])
+        return outline_before_download(model) or open_checkpoint(model)
 
 
 def outline_before_download(model: str | os.PathLike[str]) -> Checkpoint | None:
-    """None if nothing need be downloaded, or if it is a GGUF file."""
+    """None if nothing need be downloaded."""
     with readable(model):
         hub_id = _missing_hub_id(model)
-        return _download_outline(hub_id["repository"]) if hub_id and not hub_id["gguf_type"] else None
+        return _download_outline(hub_id["repository"], hub_id["gguf_type"]) if hub_id else None
 
 
 def _open(model: str | os.PathLike[str], notify: Callable[[str], None]) -> Checkpoint:
@@ -79,7 +75,7 @@ def _missing_hub_id(model: str | os.PathLike[str]) -> re.Match[str] | None:
     return None if is_cached(hub_id["repository"], hub_id["gguf_type"] and hub_id["gguf_type"].upper()) else hub_id
 
 
-def _download_outline(repository: str) -> Checkpoint:
-    from swarm.checkpoints.download import download_config
+def _download_outline(repository: str, gguf_type: str | None) -> Checkpoint:
+    from swarm.checkpoints.download import download_config, download_gguf_outline
 
-    return outline(download_config(repository))
+    return download_gguf_outline(repository, gguf_type.upper()) if gguf_type else outline(download_config(repository))

@@ -1,5 +1,6 @@
 """A checkpoint made from a model's settings alone. It is good for planning, and its weights take no memory."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -8,16 +9,31 @@ from swarm.checkpoints.checkpoint import Checkpoint, Tensor
 from swarm.checkpoints.config import Config
 from swarm.checkpoints.folder import describe
 from swarm.checkpoints.tensors import tensor_shapes
+from swarm.errors import ModelError
+
+# No file backs these claims, and planning takes time and memory in proportion to them.
+_MAX_BLOCKS = 1 << 16  # experts or plain feed-forward blocks, in all layers together
+_MAX_SIDE = 1 << 21
+_MAX_WEIGHTS = 4 * 10**12
 
 
 def outline(config: Config) -> Checkpoint:
     _, model = describe(config)
     single = config.get("dtype", config.get("torch_dtype")) == "float32"
     encoding, size = ("f32", 4) if single else ("bf16", 2)
+    routings = (layer.feed_forward.routing for layer in model.layers)
+    _limit(config, sum(each.experts if each else 1 for each in routings), _MAX_BLOCKS, "experts")
     shapes = tensor_shapes(model)
+    _limit(config, max(map(max, shapes.values())), _MAX_SIDE, "rows or columns in a matrix")
+    _limit(config, sum(map(math.prod, shapes.values())), _MAX_WEIGHTS, "weights")
     blanks = {
         (rows, columns): Tensor(encoding, columns, np.broadcast_to(np.uint8(0), (rows, columns * size)), "")
         for rows, columns in set(shapes.values())
     }
     tensors = {name: blanks[shape] for name, shape in shapes.items()}
     return Checkpoint(config.source, model, tensors, adjacent_rope_pairs=False, text_source=Path())
+
+
+def _limit(config: Config, count: int, most: int, what: str) -> None:
+    if count > most:
+        raise ModelError(f"{config.source} claims {count:,} {what} and the limit is {most:,}; check its config.json")

@@ -3,16 +3,15 @@
 from typing import Any
 
 from swarm.checkpoints.checkpoint import Tensor
-from swarm.checkpoints.files import MappedFile, StoredTensor, damaged, parse_json, quoted
+from swarm.checkpoints.files import MAX_JSON_BYTES, MappedFile, StoredTensor, damaged, parse_json, quoted
 
-_MAX_HEADER_BYTES = 100_000_000  # the format's own limit
 _MAX_AXES = 8
 
 
 def read_tensors(file: MappedFile) -> dict[str, Tensor]:
     """The layout is the header's length in 8 bytes, the header as JSON, then the data."""
     header_bytes = int.from_bytes(file.content[:8], "little")
-    if header_bytes > _MAX_HEADER_BYTES:
+    if header_bytes > MAX_JSON_BYTES:
         raise damaged(file.path, "it does not begin with a safetensors header")
     data_start = 8 + header_bytes
     file.need(data_start)

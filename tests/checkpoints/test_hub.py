@@ -178,6 +178,7 @@ def test_a_split_set_is_downloaded_whole_and_resumed(hub, repository, tmp_path, 
         ("iq3_s", lambda path: None, "'IQ3_S', which is not supported"),
         ("q2_k", lambda path: path.unlink(), "lacks model-Q2_K-00002-of-00003.gguf"),
         ("q2_k", lambda path: path.write_bytes(path.read_bytes()[:100]), "no whole GGUF header"),
+        ("q2_k", lambda path: path.write_bytes(path.read_bytes()[:-100]), "on the hub is cut short"),
     ],
 )
 def test_a_set_is_refused_by_its_headers_alone(hub, repository, output_of, encoding, damage, expected):
@@ -186,6 +187,44 @@ def test_a_set_is_refused_by_its_headers_alone(hub, repository, output_of, encod
     damage(repository / "model-Q2_K-00002-of-00003.gguf")
     (line,) = output_of("owner/model:Q2_K")
     assert expected in line
+    assert hub.downloads == []
+
+
+ROOT = """
+import sys
+from swarm import Swarm, SwarmError
+try:
+    Swarm(sys.argv[1], local=1, memory="100MB")
+except SwarmError as error:
+    print(error)
+"""
+
+OUTLINE = """
+import sys
+from swarm.checkpoints.open import open_outline
+print(sorted((name, each.encoding, each.data.shape) for name, each in open_outline(sys.argv[1]).tensors.items()))
+"""
+
+
+def test_a_gguf_file_that_will_not_fit_is_not_downloaded(hub, repository, output_of):
+    write_gguf(repository / "model-Q4_0.gguf")
+    (line,) = output_of("owner/model:q4_0", ROOT)
+    assert "has 100 MB" in line
+    assert hub.downloads == []
+
+
+def test_a_gguf_set_is_outlined_from_its_headers_as_from_its_files(hub, repository, output_of):
+    write_gguf(repository / "model-Q4_K_M.gguf", "q4_k", extra_tensors={"rope_freqs.weight": [2] * 32}, part_tensors=4)
+    outlined = output_of("owner/model:Q4_K_M", OUTLINE)
+    assert hub.downloads == []
+    assert outlined == output_of(str(repository / "model-Q4_K_M-00001-of-00003.gguf"), OUTLINE)
+
+
+def test_a_huge_config_is_not_downloaded(hub, repository, output_of):
+    write_llama(repository)
+    hub.claimed_sizes["config.json"] = 10**10
+    (line,) = output_of("owner/model")
+    assert "the limit is" in line
     assert hub.downloads == []
 
 
