@@ -7,9 +7,9 @@ from swarm.errors import InputError
 
 def parse_size(size: int | str) -> int:
     """2GiB, 1.5 GB, 850M or a number of bytes. Units with an i are powers of 1024."""
-    match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", str(size).lower())
+    match = re.fullmatch(r"(\d{1,20}(?:\.\d*)?|\.\d+)\s*(?:([kmgt])(i?))?b?", str(size).strip().lower())
     if not match:
-        raise InputError(f"{size!r} is not a size: write it like 2GiB or 850MB")
+        raise InputError(f"{size!r:.60} is not a size: write it like 2GiB or 850MB")
     number, unit, binary = match.groups()
     return int(float(number) * (1024 if binary else 1000) ** " kmgt".index(unit or " "))
 
