@@ -4,20 +4,29 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
 from swarm.errors import InputError
+from swarm.generation.answers import Answer
+from swarm.generation.completion import Completion
 from swarm.generation.likelihood import Continuation, Score, split_pair
-from swarm.generation.requests import Answer, Completion, Request, Rows, Scoring
+from swarm.generation.logprobs import check_alternatives
+from swarm.generation.requests import Request, Rows, Scoring
 from swarm.generation.sampling import Sampler, Sampling
 from swarm.generation.stopwatch import Stopwatch
 from swarm.options import check_count
+from swarm.plan.plan import Plan
 from swarm.plan.shares import apportion
 from swarm.root.deployment import Deployment
+from swarm.text.turn import ChatOptions, Turn, chat_turn
 from swarm_kernels.backend import pages_for
+
+if TYPE_CHECKING:
+    from swarm.generation.guide import Guides
 
 Prompt = str | Sequence[int]
 Prompts = list[str] | list[list[int]]
@@ -34,34 +43,47 @@ class Call(Generic[Result]):
 
 class Calls:
     def __init__(self, deployment: Deployment) -> None:
-        self._model, self._text, self._plan = deployment.model, deployment.text, deployment.plan
-        self._engine = deployment.engine
+        self._deployment, self._model, self._text = deployment, deployment.model, deployment.text
+
+    @property
+    def _plan(self) -> Plan:
+        """It changes when a device is lost."""
+        return self._deployment.plan
+
+    @cached_property
+    def _guides(self) -> "Guides":
+        from swarm.generation.guide import Guides  # only grammars pay for llguidance
+
+        return Guides(self._text, self._model.vocabulary)
 
     @contextmanager
     def running(self, call: Call[Any]) -> Iterator[None]:
         """However the block ends, nothing is computed for the call afterwards."""
         try:
-            self._engine.submit(call.requests)
+            self._deployment.engine.submit(call.requests)
             yield
         finally:
             for request in call.requests:
-                self._engine.cancel(request)
+                self._deployment.engine.cancel(request)
 
     def generate(self, prompt: Any, stream: bool, **options: Any) -> Call[Answer | list[Answer]]:
         many = isinstance(prompt, list | tuple) and not (prompt and isinstance(prompt[0], Integral))
         prompts = prompt if many else [prompt]
-        return _answering([self._completion(self._tokens(each), True, **options) for each in prompts], many, stream)
+        turns = (Turn(self._text, self._tokens(each)) for each in prompts)
+        return _answering([self._completion(turn, **options) for turn in turns], many, stream)
 
-    def chat(self, messages: Any, stream: bool, think: bool | None, **options: Any) -> Call[Answer | list[Answer]]:
+    def chat(
+        self, messages: Any, stream: bool, think: bool | str | None, **options: Any
+    ) -> Call[Answer | list[Answer]]:
         many = isinstance(messages, list | tuple) and bool(messages) and isinstance(messages[0], list | tuple)
-        variables = {} if think is None else {"enable_thinking": think}
-        prompts = (self._text.encode_chat(each, **variables) for each in (messages if many else [messages]))
-        return _answering([self._completion(self._tokens(each), False, **options) for each in prompts], many, stream)
+        of_chat, options = _chat_options(options | {"think": think})
+        turns = (chat_turn(self._text, each, of_chat) for each in (messages if many else [messages]))
+        checked = (dataclasses.replace(turn, tokens=self._tokens(turn.tokens)) for turn in turns)
+        return _answering([self._completion(turn, **options) for turn in checked], many, stream)
 
-    def count_tokens(self, messages: Messages, think: bool | None = None, **options: Any) -> int:
+    def count_tokens(self, messages: Messages, think: bool | str | None = None, **options: Any) -> int:
         """Of the prompt that `chat` makes of these, even if it is longer than the context."""
-        variables = {} if think is None else {"enable_thinking": think}
-        return len(self._text.encode_chat(messages, tools=options.get("tools"), **variables))
+        return len(chat_turn(self._text, messages, _chat_options(options | {"think": think})[0]).tokens)
 
     def logits(self, tokens: Prompt, start: int) -> Call[Rows]:
         ids = self._tokens(tokens)
@@ -143,25 +165,39 @@ class Calls:
 
     def _completion(
         self,
-        tokens: list[int],
-        continues_text: bool,
+        turn: Turn,
         /,
         max_tokens: int | None = None,
         stop: str | Sequence[str] | None = None,
         ignore_end: bool = False,
+        schema: Any = None,
+        logit_bias: Mapping[Any, float] | None = None,
+        logprobs: int | None = None,
+        prompt_logprobs: int | None = None,
+        thinking_budget: int | None = None,
         **sampling: Any,
     ) -> Completion:
-        check_count("max_tokens", max_tokens)
-        if not (room := self._plan.context - len(tokens)):
-            raise self._too_long(len(tokens))
-        chosen = {name: value for name, value in sampling.items() if value is not None}
-        sampler = Sampler(
-            from_keywords(Sampling, {**self._text.sampling_defaults, **chosen}), tokens, self._model.vocabulary
-        )
-        stream = self._text.stream(tokens if continues_text else [], [stop] if isinstance(stop, str) else stop or [])
-        return Completion(
-            tokens, sampler, stream, () if ignore_end else self._text.end_tokens, min(max_tokens or room, room)
-        )
+        only_scores = max_tokens == 0 and prompt_logprobs is not None
+        check_count("max_tokens", None if only_scores else max_tokens)
+        check_count("thinking_budget", thinking_budget)
+        check_alternatives("logprobs", logprobs)
+        check_alternatives("prompt_logprobs", prompt_logprobs)
+        if (room := self._plan.context - len(turn.tokens)) <= 0 and not only_scores:
+            raise self._too_long(len(turn.tokens))
+        given = {name: value for name, value in sampling.items() if value is not None}
+        chosen = from_keywords(Sampling, {**self._text.sampling_defaults, **given})
+        end_tokens = frozenset[int]() if ignore_end else turn.end_tokens
+        guide = self._guides.start(grammar, end_tokens) if (grammar := turn.grammar(schema)) else None
+        sampler = Sampler(chosen, turn.tokens, self._model.vocabulary, logit_bias, guide, logprobs)
+        reply, most = turn.reply(stop, sampler.seed), room if max_tokens is None else min(max_tokens, room)
+        return Completion(turn, sampler, reply, end_tokens, most, thinking_budget, prompt_logprobs)
+
+
+def _chat_options(options: Mapping[str, Any]) -> tuple[ChatOptions, dict[str, Any]]:
+    """And the other options."""
+    names = {each.name for each in dataclasses.fields(ChatOptions)}
+    of_chat = ChatOptions(**{name: value for name, value in options.items() if name in names and value is not None})
+    return of_chat, {name: value for name, value in options.items() if name not in names}
 
 
 def _answering(requests: list[Completion], many: bool, stream: bool) -> Call[Answer | list[Answer]]:

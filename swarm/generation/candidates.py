@@ -20,6 +20,19 @@ class Want:
     repetition_penalty: float = 1.0  # divides the positive logits of `repeated`, and multiplies the negative ones
     biased: NDArray[np.int32] = field(default_factory=lambda: np.empty(0, np.int32))
     bias: NDArray[np.float32] = field(default_factory=lambda: np.empty(0, np.float32))  # then added to `biased`
+    allowed: NDArray[np.uint8] | None = None  # a bit for each token, lowest first: the others count for nothing
+    only: int | None = None  # the same for a single token
+    alternatives: int | None = None  # asks for `Candidates.raw`, with this many top tokens
+
+
+@dataclass(frozen=True)
+class Raw:
+    """Of the model's own logits, before anything in a `Want` applies."""
+
+    logits: NDArray[np.float32]  # of the candidates
+    top: NDArray[np.int32]
+    top_logits: NDArray[np.float32]
+    log_sum: float
 
 
 @dataclass(frozen=True)
@@ -29,20 +42,38 @@ class Candidates:
     tokens: NDArray[np.int32]
     logits: NDArray[np.float32]  # after the penalty and the bias, before the temperature
     log_sum: float  # log(sum(exp(logit / temperature))) over the whole range; -inf if not wanted
+    raw: Raw | None = None
 
 
 def select(logits: NDArray[np.float32], first_token: int, want: Want) -> Candidates:
     """Answers `want` for the tokens from `first_token` on. Leaves `logits` as they are, so the root can ask again."""
+    if len(logits) and not logits[highest := logits.argmax()] < math.inf:  # the first NaN, if there is one
+        raise FloatingPointError(f"the logit of token {first_token + highest} is {logits[highest]}")
+    adjusted, eligible = _adjusted(logits, first_token, want), _eligible(len(logits), first_token, want)
+    best, log_sum = _ranked(adjusted if eligible is None else adjusted[eligible], want.count, want.temperature)
+    best, raw = best if eligible is None else eligible[best], None
+    if want.alternatives is not None:
+        top, raw_sum = _ranked(logits, max(want.alternatives, 1), 1.0)
+        raw = Raw(logits[best], (top + first_token).astype(np.int32), logits[top], raw_sum)
+    return Candidates((best + first_token).astype(np.int32), adjusted[best], log_sum, raw)
+
+
+def _ranked(logits: NDArray[np.float32], count: int, temperature: float) -> tuple[NDArray[np.intp], float]:
+    """The places of the best, and the log-sum."""
     if not len(logits):
-        return Candidates(np.empty(0, np.int32), logits, -math.inf)
-    logits = _adjusted(logits, first_token, want)
-    top = logits.argmax()  # the first NaN, if there is one
-    peak = float(logits[top])
-    if not peak < math.inf:
-        raise FloatingPointError(f"the logit of token {first_token + top} is {peak}")
-    best = np.array([top]) if want.count == 1 else _best(logits, want.count)
-    log_sum = _log_sum(logits, peak, want.temperature) if want.temperature and peak > -math.inf else -math.inf
-    return Candidates((best + first_token).astype(np.int32), logits[best], log_sum)
+        return np.empty(0, np.intp), -math.inf
+    peak = float(logits[top := logits.argmax()])
+    best = np.array([top]) if count == 1 else _best(logits, count)
+    return best, _log_sum(logits, peak, temperature) if temperature and peak > -math.inf else -math.inf
+
+
+def _eligible(size: int, first_token: int, want: Want) -> NDArray[np.intp] | None:
+    """The places that may be chosen, if not all."""
+    if want.only is not None:
+        return np.array([want.only - first_token] if 0 <= want.only - first_token < size else [], np.intp)
+    if want.allowed is None:
+        return None
+    return np.flatnonzero(np.unpackbits(want.allowed, bitorder="little")[first_token : first_token + size].view(bool))
 
 
 def _adjusted(logits: NDArray[np.float32], first_token: int, want: Want) -> NDArray[np.float32]:

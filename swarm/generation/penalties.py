@@ -1,8 +1,8 @@
-"""What a sequence has said so far, as the sparse changes to its logits that discourage repeating it."""
+"""What a sequence has said so far, as the sparse changes to its logits that discourage repeating it, and any bias."""
 
 import copy
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,20 +12,28 @@ from swarm.generation.candidates import Want
 class Penalties:
     """Holds one entry for each distinct token. Arrays are replaced, never changed, so a `Want` stays as it was made."""
 
-    def __init__(self, repetition: float, presence: float, frequency: float, prompt_tokens: Sequence[int]) -> None:
+    def __init__(
+        self,
+        repetition: float,
+        presence: float,
+        frequency: float,
+        prompt_tokens: Sequence[int],
+        bias: Mapping[int, float],
+    ) -> None:
         self._repetition, self._presence, self._frequency = float(repetition), float(presence), float(frequency)
         self._seen = set(prompt_tokens) if repetition != 1 else set()
         self._repeated = np.fromiter(self._seen, np.int32)
-        self._slots: dict[int, int] = {}  # where each token of the answer is in the next two arrays
-        self._biased = np.empty(0, np.int32)
-        self._bias = np.empty(0, np.float32)
+        self._slots = {token: slot for slot, token in enumerate(bias)}  # where each is in the next two arrays
+        self._biased = np.fromiter(bias, np.int32)
+        self._bias = np.fromiter(bias.values(), np.float32)
+        self._unsaid = set(bias)  # those that have a slot, and no presence penalty yet
 
-    def want(self, count: int, temperature: float) -> Want:
-        return Want(count, temperature, self._repeated, self._repetition, self._biased, self._bias)
+    def want(self, count: int, temperature: float, **more: Any) -> Want:
+        return Want(count, temperature, self._repeated, self._repetition, self._biased, self._bias, **more)
 
     def fork(self) -> Self:
         twin = copy.copy(self)
-        twin._seen, twin._slots = set(self._seen), dict(self._slots)
+        twin._seen, twin._slots, twin._unsaid = set(self._seen), dict(self._slots), set(self._unsaid)
         return twin
 
     def record(self, token: int) -> None:
@@ -35,7 +43,8 @@ class Penalties:
             self._repeated = np.append(self._repeated, np.int32(token))
         if token in self._slots:
             self._bias = self._bias.copy()
-            self._bias[self._slots[token]] -= self._frequency
+            self._bias[self._slots[token]] -= self._frequency + self._presence * (token in self._unsaid)
+            self._unsaid.discard(token)
         elif self._presence or self._frequency:
             self._slots[token] = len(self._slots)
             self._biased = np.append(self._biased, np.int32(token))

@@ -4,20 +4,16 @@ The engine's thread feeds a request its logits. The caller's thread iterates ove
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from queue import Empty, SimpleQueue
-from time import perf_counter
 from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from swarm.generation.answers import Answer as Answer
-from swarm.generation.answers import FinishReason
-from swarm.generation.answers import Piece as Piece
+from swarm.generation.candidates import Candidates, Want
 from swarm.generation.sampling import Sampler
 from swarm.generation.scheduler import Sequence
-from swarm.text.stream import TextStream
 
 Item = TypeVar("Item")
 Rows = NDArray[np.float32]
@@ -30,6 +26,10 @@ class Request(Sequence, Generic[Item]):
         self.replica: int | None = None  # if it must run on a given one
         self.on_news: Callable[[], None] = lambda: None  # for a reader that cannot block; the engine's thread calls it
         self._items: SimpleQueue[Item | BaseException | None] = SimpleQueue()
+
+    def restart(self) -> None:
+        """The KV cache is gone, and with it any step that was under way."""
+        self.scheduled, self.next_output = 0, len(self.tokens) - 1
 
     def emit(self, item: Item) -> None:
         self._items.put(item)
@@ -67,6 +67,9 @@ class Scoring(Request[Rows]):
         super().__init__(tokens, first_output)
         self._remaining, self._reduce = len(tokens) - first_output, reduce
 
+    def restart(self) -> None:
+        self.scheduled, self.next_output = 0, len(self.tokens) - self._remaining
+
     def accept(self, logits: Rows) -> None:
         self.emit(self._reduce(logits))
         self._remaining -= len(logits)
@@ -86,37 +89,13 @@ class Drawing(Request[Item], ABC):
         """How many tokens may be guessed after the next one."""
         return 0
 
+    def wants(self, end: int, outputs: int, draft: tuple[int, ...]) -> Iterable[Want]:
+        """For the `outputs` rows before position `end`."""
+        return self.sampler.wants(draft)
+
+    def note(self, parts: tuple[Candidates, ...]) -> bool:
+        """Takes the answers for its next row, if that is no row to draw from."""
+        return False
+
     @abstractmethod
     def accept(self, token: int) -> None: ...
-
-
-class Completion(Drawing[Piece]):
-    def __init__(
-        self, prompt: list[int], sampler: Sampler, stream: TextStream, end_tokens: Collection[int], max_tokens: int
-    ) -> None:
-        super().__init__(prompt, sampler)
-        self._stream, self._end_tokens = stream, end_tokens
-        self._prompt_tokens, self._max_tokens = len(prompt), max_tokens
-        self._texts: list[str] = []
-        self._started = self._first_token_at = perf_counter()
-
-    @property
-    def draft_room(self) -> int:
-        return self._max_tokens - len(self._texts) - 1 if self._texts else 0
-
-    def accept(self, token: int) -> None:
-        now, ended = perf_counter(), token in self._end_tokens
-        if not self._texts:
-            self._first_token_at = now
-        self.tokens.append(token)
-        self._texts.append("" if ended else self._stream.push(token))
-        if not (ended or self._stream.stopped or len(self._texts) == self._max_tokens):
-            self.emit(Piece(self._texts[-1], token))
-            return
-        self._texts[-1] += self._stream.finish()
-        reason: FinishReason = "stop" if ended or self._stream.stopped else "length"
-        seconds = self._first_token_at - self._started, now - self._first_token_at
-        text, drawn = "".join(self._texts), self.tokens[self._prompt_tokens :]
-        answer = Answer(text, drawn, reason, self._prompt_tokens, *seconds, self.cached_tokens)
-        self.emit(Piece(self._texts[-1], token, answer))
-        self.end()

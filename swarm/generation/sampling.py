@@ -4,10 +4,10 @@ import copy
 import hashlib
 import math
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,9 @@ from numpy.typing import NDArray
 from swarm.errors import InputError
 from swarm.generation.candidates import Candidates, Want
 from swarm.generation.penalties import Penalties
+
+if TYPE_CHECKING:
+    from swarm.generation.guide import Guide
 
 _FIRST_COUNT = 64
 _GROWTH = 32  # asking again costs a round trip, so three more reach the end of any vocabulary
@@ -63,13 +66,22 @@ class Sampler:
     that line. Most points fall on the first few tokens, so the rest of the line is rarely needed.
     """
 
-    def __init__(self, sampling: Sampling, prompt_tokens: Sequence[int], vocabulary: int) -> None:
-        self._sampling = sampling
-        self._seed = secrets.randbits(64) if sampling.seed is None else int(sampling.seed)
+    def __init__(
+        self,
+        sampling: Sampling,
+        prompt_tokens: Sequence[int],
+        vocabulary: int,
+        logit_bias: Mapping[Any, float] | None = None,
+        guide: "Guide | None" = None,
+        alternatives: int | None = None,
+    ) -> None:
+        self._sampling, self._vocabulary, self.guide, self.alternatives = sampling, vocabulary, guide, alternatives
+        self.forced: tuple[int, ...] = ()  # the next tokens, whatever the model would say
+        self.drawn_from: Sequence[Candidates] = ()
+        self.seed = secrets.randbits(64) if sampling.seed is None else int(sampling.seed)
         self._position = len(prompt_tokens)
-        self._penalties = Penalties(
-            sampling.repetition_penalty, sampling.presence_penalty, sampling.frequency_penalty, prompt_tokens
-        )
+        penalties = sampling.repetition_penalty, sampling.presence_penalty, sampling.frequency_penalty
+        self._penalties = Penalties(*penalties, prompt_tokens, _checked_bias(logit_bias, vocabulary))
         self._temperature = float(sampling.temperature)
         top_k = 1 if self._temperature < _COLDEST else int(sampling.top_k)
         # With a top-k, one answer holds every token that can be drawn. Without, sums stand in for those not sent.
@@ -79,14 +91,20 @@ class Sampler:
         self._count = self._first_count
 
     def want(self) -> Want:
-        return self._penalties.want(self._count, self._temperature if self._needs_sums else 0.0)
+        if self.forced:
+            return Want(1, only=self.forced[0], alternatives=self.alternatives)
+        temperature, allowed = (
+            self._temperature if self._needs_sums else 0.0,
+            self.guide.allowed if self.guide else None,
+        )
+        return self._penalties.want(self._count, temperature, allowed=allowed, alternatives=self.alternatives)
 
     def wants(self, draft: Sequence[int]) -> Iterator[Want]:
         """`want()` as it is now, and as it would be after each token of the draft was drawn."""
         ahead = self.fork() if draft else self
         yield ahead.want()
         for token in draft:
-            ahead._penalties.record(token)
+            ahead._record(token)
             yield ahead.want()
 
     def fork(self, vocabulary: int | None = None) -> Self:
@@ -94,6 +112,9 @@ class Sampler:
         twin = copy.copy(self)
         twin._eligible = min(self._eligible, vocabulary or self._eligible)
         twin._penalties = self._penalties.fork()
+        if vocabulary and vocabulary < self._vocabulary:  # it may lack every token that is allowed
+            twin.guide, twin.forced = None, ()
+        twin.guide = twin.guide.fork() if twin.guide else None
         return twin
 
     def draw(self, parts: Sequence[Candidates]) -> int | None:
@@ -101,15 +122,21 @@ class Sampler:
         tokens, logits = _merge(parts, self._count)
         if logits[0] == -math.inf:
             raise FloatingPointError("every logit is -inf")
-        rank = 0 if self._eligible == 1 else self._rank(logits, [part.log_sum for part in parts])
+        if self.forced and tokens[0] != self.forced[0]:  # a draft's rows were asked for before it was forced
+            return None
+        rank = 0 if self._eligible == 1 or self.forced else self._rank(logits, [part.log_sum for part in parts])
         if rank is None:
             self._count = min(self._count * _GROWTH, self._eligible)
             return None
-        token = int(tokens[rank])
-        self._penalties.record(token)
-        self._position += 1
-        self._count = self._first_count
+        self._record(token := int(tokens[rank]))
+        self.drawn_from = parts
         return token
+
+    def _record(self, token: int) -> None:
+        self._penalties.record(token)
+        if self.guide:
+            self.guide.advance(token)
+        self._position, self._count, self.forced = self._position + 1, self._first_count, self.forced[1:]
 
     def _rank(self, logits: NDArray[np.float32], log_sums: Sequence[float]) -> int | None:
         """Which of the best `logits` is drawn, if that is the same whatever the unseen ones are."""
@@ -121,14 +148,31 @@ class Sampler:
         nucleus = top_p * total
         # Top-p keeps tokens until they weigh `nucleus` together, and min-p those that weigh `min_p` each.
         last = min(int(ends.searchsorted(nucleus)), int(np.count_nonzero(weights >= min_p)) - 1)
-        if last < len(ends) - 1 or len(ends) == self._eligible:
+        if last < len(ends) - 1 or len(ends) == self._eligible or len(ends) < self._count:  # fewer: a mask left no more
             shortest = longest = ends[last]
         else:  # the line may go on past the candidates, by tokens no heavier than the last of them
             shortest = ends[-1] if min_p else min(nucleus, total * (1 - _SUM_ERROR))
             longest = min(nucleus + weights[-1], total * (1 + _SUM_ERROR))
-        point = _uniform(self._seed, self._position)
+        point = _uniform(self.seed, self._position)
         earliest, latest = ends.searchsorted((point * shortest, point * longest), side="right").tolist()
         return earliest if earliest == latest < len(ends) else None
+
+
+def _checked_bias(given: object, vocabulary: int) -> dict[int, float]:
+    """JSON has the ids as strings."""
+    if not isinstance(given, Mapping | None):
+        raise InputError(f"logit_bias is of type {type(given).__name__}: give a dict such as {{50: -100}}")
+    bias = {}
+    for key, value in (given or {}).items():
+        token = int(key) if isinstance(key, str) and key.isdecimal() and len(key) < 10 else key
+        if not (_is_a(Integral, token) and 0 <= token < vocabulary):
+            raise InputError(
+                f"logit_bias cannot name {key!r:.100}: this model's token ids run from 0 to {vocabulary - 1}"
+            )
+        if not (_is_a(Real, value) and -100 <= value <= 100):
+            raise InputError(f"a logit_bias cannot be {value!r:.100}: give a number from -100 to 100")
+        bias[int(token)] = float(value)
+    return bias
 
 
 def _is_a(kind: type, value: object) -> bool:

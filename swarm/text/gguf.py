@@ -21,7 +21,8 @@ _SAMPLING_OPTIONS = {"temp": "temperature", "top_p": "top_p", "min_p": "min_p", 
 # A file has room for three end tokens, and converters often fill in only one.
 _END_SPELLINGS = {
     *("</s>", "<eos>", "<|endoftext|>", "<|end_of_text|>"),
-    *("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<end_of_turn>"),
+    *("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<end_of_turn>", "<turn|>"),
+    *("<|return|>", "<|call|>"),
 }
 
 
@@ -40,6 +41,9 @@ def gguf_text(metadata: Mapping[str, Any]) -> Text:
         special = bool(kinds[id_] != Kind.USER_DEFINED or id_ in end_tokens)
         strips = isinstance(strip_after, re.Pattern) and bool(strip_after.match(pieces[id_]))
         added[id_] = AddedToken(pieces[id_], special=special, rstrip=strips, normalized=False)
+
+    if any(token.content == "<|return|>" for token in added.values()):  # there, <|end|> ends only a part of the turn
+        end_tokens = {id_ for id_ in end_tokens if pieces[id_] != "<|end|>"}
 
     if fields["model"] not in _READERS:
         raise ModelError(f"the GGUF tokenizer {fields['model']!r} is not implemented: {_USE_ORIGINAL}")

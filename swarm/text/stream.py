@@ -1,53 +1,71 @@
-"""Turns tokens into text as they arrive."""
+"""Turns tokens into text as they arrive, and finds where that text ends."""
 
 import codecs
 from collections.abc import Sequence
 
 from swarm.errors import InputError
+from swarm.text.specials import mark
 from swarm.text.tokenizer import Tokenizer
+
+MOST_STOPS, LONGEST_STOP = 256, 1000
 
 
 class TextStream:
-    """Gives out only what is final: never part of a character, nor text that may yet become a stop string."""
+    """Never gives out part of a character, so an unfinished last one is dropped. A special token gives its mark."""
 
-    def __init__(self, tokenizer: Tokenizer, prompt_tokens: Sequence[int], stop: Sequence[str] = ()) -> None:
-        stop = [stop] if isinstance(stop, str) else stop
-        if not isinstance(stop, Sequence) or not all(isinstance(text, str) and text for text in stop):
-            raise InputError(f"stop cannot be {stop!r}: give a string or a list of strings, none of them empty")
-        self.stopped = False
+    def __init__(self, tokenizer: Tokenizer, prompt_tokens: Sequence[int]) -> None:
         self._tokenizer = tokenizer
-        self._stop = tuple(stop)
-        self._held = ""
         self._utf8 = codecs.getincrementaldecoder("utf-8")("replace")
         ending = [tokenizer.token_bytes(token) for token in prompt_tokens[-3:]]
         self._utf8.decode(b"".join(ending))  # a prompt given as tokens may end inside a character
         # After text, a space is the model's own. At the start or after a special token it is the tokenizer's.
         self._drop_space = tokenizer.prefixes_space and not (ending and ending[-1])
 
-    def push(self, token: int) -> str:
-        """The text that this token makes safe to show."""
-        if self.stopped:
-            return ""
-        data = self._tokenizer.token_bytes(token)
-        if data and self._drop_space:
-            data, self._drop_space = data.removeprefix(b" "), False
-        text = self._held + self._utf8.decode(data)
-        # The stop string that ends first wins, so the result is the same however tokens cut the text.
-        if met := [(start + len(stop), start) for stop in self._stop if (start := text.find(stop)) >= 0]:
-            self.stopped, self._held = True, ""
-            return text[: min(met)[1]]
-        safe = self._undecided_from(text)
-        self._held = text[safe:]
-        return text[:safe]
+    @property
+    def inside_character(self) -> bool:
+        return bool(self._utf8.getstate()[0])
 
-    def finish(self) -> str:
-        """The text that was held back. An unfinished last character is dropped."""
+    def push(self, token: int) -> str:
+        if not (data := self._tokenizer.token_bytes(token)):
+            return mark(token) if token in self._tokenizer.added else ""
+        if self._drop_space:
+            data, self._drop_space = data.removeprefix(b" "), False
+        return self._utf8.decode(data)
+
+
+class Stops:
+    """Passes text on up to the first stop string, and holds back what may yet become one."""
+
+    def __init__(self, stop: str | Sequence[str] | None) -> None:
+        strings = [stop] if isinstance(stop, str) else () if stop is None else stop
+        if not isinstance(strings, Sequence) or not all(isinstance(text, str) and text for text in strings):
+            raise InputError(f"stop cannot be {stop!r:.100}: give a string or a list of strings, none of them empty")
+        if len(strings) > MOST_STOPS or any(len(text) > LONGEST_STOP for text in strings):
+            raise InputError(f"stop is too large: give at most {MOST_STOPS} strings of {LONGEST_STOP:,} characters")
+        self.met: str | None = None
+        self._strings, self._held = tuple(strings), ""
+
+    def push(self, text: str) -> str:
+        if self.met:
+            return ""
+        text = self._held + text
+        end, self.met = first_marker(text, self._strings)
+        self._held = "" if self.met else text[end:]
+        return text[:end]
+
+    def release(self) -> str:
         held, self._held = self._held, ""
         return held
 
-    def _undecided_from(self, text: str) -> int:
-        """Where the longest ending of `text` that begins a stop string starts."""
-        for start in range(len(text)):
-            if any(stop.startswith(text[start:]) for stop in self._stop):
-                return start
-        return len(text)
+
+def first_marker(text: str, markers: Sequence[str]) -> tuple[int, str | None]:
+    """Where it starts, and which it is. Without one: where the longest ending that may become one starts.
+
+    The marker that ends first wins, so the result is the same however tokens cut the text.
+    """
+    if met := [(start + len(marker), start, marker) for marker in markers if (start := text.find(marker)) >= 0]:
+        return min(met)[1:]
+    for start in range(max(0, len(text) - max(map(len, markers), default=0)), len(text)):
+        if any(marker.startswith(text[start:]) for marker in markers):
+            return start, None
+    return len(text), None

@@ -2,12 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from swarm.errors import InputError, ModelError
-from swarm.text.messages import checked, escaped
-from swarm.text.stream import TextStream
+from swarm.text.messages import checked
+from swarm.text.specials import Specials
 from swarm.text.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from swarm.text.dialect import Dialect
 
 
 @dataclass(frozen=True)
@@ -26,27 +30,45 @@ class Text:
             raise InputError(f"the prompt is of type {type(text).__name__}: give a string")
         return self.tokenizer.encode(_well_formed(text), framed=True)
 
+    def encode_markup(self, text: str) -> list[int]:
+        """The same without BOS, for what a template wrote."""
+        return self.tokenizer.encode(_well_formed(text), framed=False)
+
     def encode_chat(self, messages: Sequence[Mapping[str, Any]], **template_variables: Any) -> list[int]:
         """A conversation, up to where the assistant's next answer begins. Only the template places special tokens."""
-        from swarm.text.template import render  # raw prompts don't pay for importing Jinja
+        dialect = self.dialect(bool(template_variables.get("tools")))
+        return self.encode_markup(dialect.prompt(checked(messages), template_variables))
 
-        for_tools = self.templates.get("tool_use") if template_variables.get("tools") else None
-        template = for_tools or self.templates.get("default")
-        if not template:
+    def dialect(self, for_tools: bool) -> "Dialect":
+        from swarm.text.dialect import Dialect  # raw prompts don't pay for importing Jinja
+
+        if not (template := (for_tools and self.templates.get("tool_use")) or self.templates.get("default")):
             raise ModelError("this model has no chat template: complete text with --raw, or generate() in Python")
-        special = [token.content for token in self.tokenizer.added.values() if token.special]
-        given = escaped({"messages": checked(messages), **template_variables}, special)
-        defaults = {"add_generation_prompt": True, "tools": None, "documents": None, **self.named_tokens}
-        return self.tokenizer.encode(_well_formed(render(template, defaults | given)), framed=False)
+        if template not in self._dialects:
+            self._dialects[template] = Dialect(template, self.named_tokens, self.specials)
+        return self._dialects[template]
 
     def decode(self, tokens: Sequence[int]) -> str:
         """The text of `tokens`, without the special ones."""
         text = b"".join(map(self.tokenizer.token_bytes, tokens)).decode(errors="replace")
         return text.removeprefix(" ") if self.tokenizer.prefixes_space else text
 
-    def stream(self, prompt_tokens: Sequence[int], stop: Sequence[str] = ()) -> TextStream:
-        """Follows the text that continues `prompt_tokens`, until one of the `stop` strings."""
-        return TextStream(self.tokenizer, prompt_tokens, stop)
+    def spelling(self, token: int) -> bytes:
+        """The UTF-8 of a token, also of a special one."""
+        added = self.tokenizer.added.get(token)
+        return self.tokenizer.token_bytes(token) or (added.content.encode() if added else b"")
+
+    @cached_property
+    def specials(self) -> Specials:
+        return Specials(self.tokenizer)
+
+    @cached_property
+    def added_ids(self) -> dict[str, int]:
+        return {token.content: id_ for id_, token in self.tokenizer.added.items()}
+
+    @cached_property
+    def _dialects(self) -> dict[str, "Dialect"]:
+        return {}
 
 
 def _well_formed(text: str) -> str:

@@ -77,8 +77,8 @@ def test_hundreds_of_calls_and_some_threads_get_their_own_answers_with_no_thread
 @pytest.mark.parametrize("ending", ["cancelled call", "cancelled stream", "closed stream", "dropped stream"])
 def test_an_answer_that_nobody_waits_for_stops(swarm, monkeypatch, ending):
     started, ended = threading.Event(), threading.Event()
-    monkeypatch.setattr("swarm.generation.requests.Completion.emit", lambda *_: started.set())
-    monkeypatch.setattr("swarm.generation.requests.Completion.end", lambda *_: ended.set())
+    monkeypatch.setattr("swarm.generation.completion.Completion.emit", lambda *_: started.set())
+    monkeypatch.setattr("swarm.generation.completion.Completion.end", lambda *_: ended.set())
 
     async def main():
         answer = AsyncSwarm(swarm).generate("Hello", stream=ending != "cancelled call", ignore_end=True)

@@ -22,9 +22,10 @@ def test_a_spelling_cut_over_text_parts_stays_text(smollm2):
 
 
 def test_spellings_in_tools_and_tool_calls_stay_text(tiny):
-    text = tiny(chat_template="{{ tools | tojson }}{{ messages[0].tool_calls[0] }}{{ eos_token }}")
-    tokens = text.encode_chat([{"role": "assistant", "tool_calls": ["</s>"]}], tools=[{"<s>": ("</s>",)}])
-    assert text.decode(tokens) == '[{"<s>": ["</s>"]}]</s>'
+    text = tiny(chat_template="{{ tools | tojson }}{{ messages[1].tool_calls[0].function }}{{ eos_token }}")
+    call = {"function": {"name": "<s>", "arguments": '{"a": "\\u003c/s>"}'}}
+    tokens = text.encode_chat([*HI, {"role": "assistant", "tool_calls": [call]}], tools=[{"<s>": ("</s>",)}])
+    assert text.decode(tokens) == """[{"<s>": ["</s>"]}]{'name': '<s>', 'arguments': {'a': '</s>'}}"""
     assert [token for token in tokens if token < 3] == [2]
 
 

@@ -3,11 +3,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from swarm.errors import InputError
+from swarm.text.turn import Turn
 
 
 def pieces(text, tokens, prompt=(), stop=()):
-    stream = text.stream(prompt, stop)
-    return [*map(stream.push, tokens), stream.finish()]
+    reply, texts = Turn(text, list(prompt)).reply(stop, seed=0), []
+    for token in tokens:
+        reply.push(token)
+        texts.append(reply.take().text)
+    reply.finish()
+    return [*texts, reply.take().text]
 
 
 def test_a_character_appears_whole_with_its_last_token(smollm2):
@@ -33,19 +38,17 @@ def test_stops_where_reading_one_character_at_a_time_would(smollm2, answer, stop
         end - len(s) for end in range(len(answer) + 1) for s in sorted(stop, key=len)[::-1] if answer[:end].endswith(s)
     )
     cut = next(cuts, None)
-    stream = smollm2.stream([], stop)
-    assert "".join(map(stream.push, smollm2.encode(answer))) + stream.finish() == answer[:cut]
-    assert stream.stopped == (cut is not None)
+    assert "".join(pieces(smollm2, smollm2.encode(answer), stop=stop)) == answer[:cut]
 
 
 def test_one_string_is_one_stop_string(smollm2):
     assert "".join(pieces(smollm2, smollm2.encode("one two three"), stop="three")) == "one two "
 
 
-@pytest.mark.parametrize("stop", ["", ["a", ""], [3], 3])
+@pytest.mark.parametrize("stop", ["", ["a", ""], [3], 3, ["a"] * 257, "a" * 1001])
 def test_bad_stop_strings_are_refused(smollm2, stop):
-    with pytest.raises(InputError, match="stop cannot be"):
-        smollm2.stream([], stop)
+    with pytest.raises(InputError, match=r"stop (cannot be|is too large)"):
+        pieces(smollm2, [], stop=stop)
 
 
 def test_a_sentencepiece_answer_keeps_its_space_only_after_text(tiny):

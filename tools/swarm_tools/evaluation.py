@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from swarm import InputError, ModelError, Swarm
 from swarm.generation.likelihood import log_probabilities
-from swarm.text.messages import escaped
 from swarm.text.text import Text
 
 CHUNK_TOKENS = 512
@@ -37,8 +36,7 @@ def read_text(path: Path) -> str:
 
 def cut_chunks(vocabulary: Text, text: str) -> Tokens:
     """(chunks, CHUNK_TOKENS). If the model wants BOS, it takes the place of each chunk's first token."""
-    special = [token.content for token in vocabulary.tokenizer.added.values() if token.special]
-    tokens = vocabulary.encode(escaped(text, special))  # WikiText's <unk> is ordinary text
+    tokens = vocabulary.encode(vocabulary.specials.escaped(text))  # WikiText's <unk> is ordinary text
     if len(tokens) < CHUNK_TOKENS:
         raise InputError(f"the text has {len(tokens)} tokens and a chunk needs {CHUNK_TOKENS}: give a longer one")
     chunks = np.array(tokens[: len(tokens) - len(tokens) % CHUNK_TOKENS], np.int64).reshape(-1, CHUNK_TOKENS)

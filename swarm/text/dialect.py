@@ -1,0 +1,150 @@
+"""Finds out what a chat template can show, by trying it, and fits conversations to that so that nothing is lost."""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+from swarm.errors import InputError
+from swarm.text.formats import FORMATS
+from swarm.text.formats.format import Format
+from swarm.text.messages import Message, checked
+from swarm.text.specials import Specials
+from swarm.text.template import render
+from swarm.text.thinking import STYLES
+from swarm.text.tools import Tool
+
+_PARAMETERS = {"type": "object", "properties": {"key": {"type": "string", "description": "A key"}}, "required": ["key"]}
+_TOOLS = [Tool("probe", "probe-description", _PARAMETERS, False).definition]
+
+
+class Dialect:
+    def __init__(self, template: str, named_tokens: Mapping[str, str], specials: Specials) -> None:
+        self._template, self._specials = template, specials
+        self._defaults = {"add_generation_prompt": True, "tools": None, "documents": None, **named_tokens}
+        self.thinking = next((style for style in STYLES if style.opener in template), None)
+
+    def prompt(self, messages: list[Message], variables: Mapping[str, Any]) -> str:
+        """Of `checked` messages. Only the template and the format of calls spell special tokens in it."""
+        messages = self._with_roles_fitted(messages)
+        messages = self._with_calls_fitted(self._specials.escaped(messages))  # after joining, which could spell one
+        return self._render(messages, self._specials.escaped(variables))
+
+    @cached_property
+    def format(self) -> Format | None:
+        shown = self._shown(_round_trip(1), _TOOLS) or self._shown(_turns("user"), _TOOLS)
+        return next((each for each in FORMATS if re.search(each.sign, shown)), None)
+
+    def check_tools(self) -> None:
+        if not self._shows_tools:
+            raise InputError("this model's chat template shows no tools: leave them out, or use a model made for them")
+        if not self.format:
+            raise InputError("this model's format of tool calls is not implemented: leave tools out, or use another")
+
+    def _with_roles_fitted(self, messages: list[Message]) -> list[Message]:
+        """System messages at the start become one. Any that the template would lose join their neighbours in place."""
+        leading = next((index for index, each in enumerate(messages) if each["role"] != "system"), len(messages))
+        groups = [messages[:leading]] if leading else []
+        if leading and not self._shows_system:
+            groups = [[_joined(messages[:leading]) | {"role": "user"}]]
+        for message in messages[leading:]:
+            previous = groups[-1][0]["role"] if groups else None
+            lost = message["role"] == "system" and not self._shows_later_system
+            if message["role"] == "tool" and not self._shows_results:
+                message = {"role": "user", "content": message["content"]}
+            message = message | {"role": "user"} if lost else message
+            repeated = previous == message["role"] != "tool" and not self._shows_repeats
+            if repeated or (lost and previous in ("user", "tool")):
+                groups[-1].append(message)
+            else:
+                groups.append([message])
+        return [_joined(group) for group in groups]
+
+    def _with_calls_fitted(self, messages: list[Message]) -> list[Message]:
+        most = max(len(message.get("tool_calls", ())) for message in messages)
+        if most and not self._shows_calls:
+            if not (self.format and self._shows_tools):
+                raise InputError("this model's chat template shows no tool calls: leave them out of the conversation")
+            return [_with_calls_written(message, self.format) for message in messages]
+        return list(_one_call_at_a_time(messages)) if most > 1 and not self._shows_parallel_calls else messages
+
+    @cached_property
+    def _shows_system(self) -> bool:
+        return self._shows_all(_turns("system", "user"))
+
+    @cached_property
+    def _shows_later_system(self) -> bool:
+        return self._shows_all(_turns("user", "assistant", "user", "system"))
+
+    @cached_property
+    def _shows_repeats(self) -> bool:
+        return self._shows_all(_turns("user", "user", "assistant", "assistant", "user"))
+
+    @cached_property
+    def _shows_tools(self) -> bool:
+        return "probe-description" in self._shown(_turns("user"), _TOOLS)
+
+    @cached_property
+    def _shows_calls(self) -> bool:
+        return "argument-0" in self._shown(_round_trip(1), _TOOLS)
+
+    @cached_property
+    def _shows_parallel_calls(self) -> bool:
+        return "argument-1" in self._shown(_round_trip(2), _TOOLS)
+
+    @cached_property
+    def _shows_results(self) -> bool:
+        return "result-0" in self._shown(_round_trip(1), _TOOLS)
+
+    def _shows_all(self, messages: list[Message]) -> bool:
+        shown = self._shown(messages)
+        return all(a < b for a, b in pairwise([-1, *(shown.find(message["content"]) for message in messages)]))
+
+    def _shown(self, messages: list[Message], tools: list[dict[str, Any]] | None = None) -> str:
+        try:
+            return self._render(messages, {"tools": tools})
+        except InputError:
+            return ""
+
+    def _render(self, messages: list[Message], variables: Mapping[str, Any]) -> str:
+        aliases = {"xml_tools": variables["tools"]} if variables.get("tools") else {}  # for SmolLM3
+        return render(self._template, {**self._defaults, **aliases, **variables, "messages": messages})
+
+
+def _turns(*roles: str) -> list[Message]:
+    return [{"role": role, "content": f"probe-{index}"} for index, role in enumerate(roles)]
+
+
+def _round_trip(count: int) -> list[Message]:
+    calls = [{"function": {"name": "probe", "arguments": {"key": f"argument-{index}"}}} for index in range(count)]
+    results = [{"role": "tool", "content": f"result-{index}"} for index in range(count)]
+    return checked([*_turns("user"), {"role": "assistant", "tool_calls": calls}, *results])
+
+
+def _joined(messages: list[Message]) -> Message:
+    joined = {key: value for message in reversed(messages) for key, value in message.items()}
+    joined["content"] = "\n\n".join(message["content"] for message in messages if message["content"])
+    calls = [call for message in messages for call in message.get("tool_calls", ())]
+    return joined | {"tool_calls": calls} if calls else joined
+
+
+def _with_calls_written(message: Message, format: Format) -> Message:
+    if not (calls := message.pop("tool_calls", None)):
+        return message
+    written = format.write([call["function"] for call in calls])
+    return message | {"content": "\n".join(filter(None, [message["content"], written]))}
+
+
+def _one_call_at_a_time(messages: list[Message]) -> Iterator[Message]:
+    """Each call in a turn of its own, followed by its result."""
+    results = {str(each.get("tool_call_id")): each for each in messages if each["role"] == "tool"}
+    moved = set[int]()
+    for message in messages:
+        if "tool_calls" not in message and id(message) not in moved:
+            yield message
+        for index, call in enumerate(message.get("tool_calls", ())):
+            yield ({"role": "assistant", "content": ""} if index else message) | {"tool_calls": [call]}
+            if result := results.get(call["id"]):
+                moved.add(id(result))
+                yield result

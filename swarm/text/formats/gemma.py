@@ -1,0 +1,65 @@
+"""Gemma 4's format, which is JSON with bare keys and a token for a quote:
+
+<|tool_call>call:name{key:<|"|>value<|"|>,count:2}<tool_call|>
+"""
+
+from swarm.text.cursor import Cursor, Reading, dumped, parsed
+from swarm.text.formats.format import Format, read_string
+from swarm.text.formats.parameters import Parameter, parameters
+from swarm.text.reply import Reply
+from swarm.text.rules import Rules, either, literal
+from swarm.text.tools import NAME, Tool
+
+_QUOTE, _CLOSER = '<|"|>', "<tool_call|>"
+_PUNCTUATION = {"{": "{", "}": "}", "[": "[", "]": "]", ",": ", ", ":": ": "}
+
+
+class Gemma(Format):
+    sign = r"<\|tool_call>call:probe"
+    opener = between = "<|tool_call>"
+    head, tail, ends = "call:NAME", _CLOSER, ("<|tool_response>", "<turn|>")
+
+    def read_calls(self, cursor: Cursor, reply: Reply, opener: str) -> Reading[None]:
+        if not (yield from cursor.skip("call:")):
+            return
+        name, brace = yield from cursor.word("{", "\n")
+        if brace == "{" and NAME.fullmatch(name := name.strip()):
+            reply.open_call(name)
+            yield from _read_arguments(cursor, reply)
+            reply.close_call()
+
+    def arguments(self, rules: Rules, tool: Tool) -> str:
+        if (known := parameters(tool)) is None:
+            return rules.json(tool.schema)
+        in_order = sorted(known, key=lambda each: each.name.lower())  # as the template shows them
+        members = [(f"{_key(each.name)} {_value(rules, each)}", each.required) for each in in_order]
+        return f'"{{" {rules.members(members, ",")} "}}"'
+
+
+def _key(name: str) -> str:
+    return literal(f"{name if name.isidentifier() else dumped(name)}:")
+
+
+def _value(rules: Rules, parameter: Parameter) -> str:
+    """All but plain strings are held to JSON itself, which the reader takes too."""
+    quote = rules.markup(_QUOTE)
+    if parameter.is_free_text:
+        return f"{quote} {rules.through(_QUOTE)}"
+    return f"{quote} {either(map(literal, parameter.choices))} {quote}" if parameter.choices else parameter.json(rules)
+
+
+def _read_arguments(cursor: Cursor, reply: Reply) -> Reading[None]:
+    """After their opening brace, through the closer."""
+    reply.add_arguments("{")
+    while True:
+        if (yield from cursor.sees('"')):
+            yield from cursor.json(reply.add_arguments)
+        word, marker = yield from cursor.word(_QUOTE, _CLOSER, *_PUNCTUATION)
+        if word := word.strip():
+            reply.add_arguments(dumped(word if marker == ":" else parsed("null" if word == "None" else word)))
+        if marker == _QUOTE:
+            yield from read_string(cursor, reply, _QUOTE)
+        elif marker in _PUNCTUATION:
+            reply.add_arguments(_PUNCTUATION[marker])
+        else:
+            return

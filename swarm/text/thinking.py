@@ -1,0 +1,20 @@
+"""The ways in which models mark their thinking, which comes before the answer."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Thinking:
+    opener: str
+    closer: str
+    closing: str  # the closer with the white space that the model is used to, for when it is written for the model
+    always: bool = False  # the template has no switch, so only an empty thought in the prompt turns it off
+
+
+USUAL = Thinking("<think>", "</think>", "\n</think>\n\n")
+STYLES = (
+    Thinking("<|channel|>analysis<|message|>", "<|end|><|start|>assistant", "<|end|><|start|>assistant", always=True),
+    Thinking("<|channel>thought", "<channel|>", "\n<channel|>"),
+    Thinking("[THINK]", "[/THINK]", "[/THINK]"),
+    USUAL,
+)
