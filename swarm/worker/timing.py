@@ -44,6 +44,7 @@ def _record(backend: Backend[Any, Any], matrices: list[Any], rows: int, width: i
     for gate, up, down in zip(matrices[::3], matrices[1::3], matrices[2::3], strict=True):
         gated, scaled = ops.linear(ops.rms_norm(x, gain, 1e-5), gate, up)
         x = ops.add(x, ops.linear(ops.gated(gated, scaled, "silu"), down)[0])
+        ops.forget()
     return ops.finish(x)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from swarm_kernels.backend import PAGE_TOKENS, Batch, Capacity, Heads, Run
-from swarm_kernels.cpu.program import Rows
+from swarm_kernels.program import Rows
 
 CAPACITY = {"rows": 128, "output_rows": 1, "pages": 48, "context": 700}
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from swarm_kernels.backend import MatrixShape, Routing
-from swarm_kernels.cpu.program import Rows
 from swarm_kernels.formats import FORMATS
+from swarm_kernels.program import Rows
 
 EXPERTS, OUTPUTS, WIDTH = 19, 96, 64
 rng = np.random.default_rng(0)

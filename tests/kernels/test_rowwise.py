@@ -5,7 +5,7 @@ import pytest
 from swarm_kernels.backend import ACTIVATIONS, Batch, Capacity, Run
 from swarm_kernels.cpu import rowwise
 from swarm_kernels.cpu.compiler import Compiler
-from swarm_kernels.cpu.program import Rows
+from swarm_kernels.program import Rows
 
 rng = np.random.default_rng(0)
 

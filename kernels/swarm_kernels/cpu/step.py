@@ -1,9 +1,10 @@
 """A step as the kernels see it: counts, positions and pages in buffers that stay where they are."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 import numpy as np
+from numpy.typing import NDArray
 
 from swarm_kernels.backend import PAGE_TOKENS, Batch, Capacity, Run, seen_pages
 from swarm_kernels.cpu import recurrence
@@ -34,6 +35,10 @@ class StepBuffers:
         positions = [position for run in batch.runs for position in range(run.start, run.end)]
         self.rows[0], self.output_rows[0] = len(positions), len(batch.output_rows)
         self.positions[: len(positions)], self.picks[: len(batch.output_rows)] = positions, batch.output_rows
+
+    def arrays(self) -> Iterator[NDArray[np.int64]]:
+        for part in self, self.states, *self.caches.values():
+            yield from (each for each in vars(part).values() if isinstance(each, np.ndarray))
 
     def _check(self, batch: Batch) -> None:
         capacity, rows = self._capacity, sum(run.count for run in batch.runs)
