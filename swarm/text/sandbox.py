@@ -8,14 +8,16 @@ from functools import wraps
 from typing import Any
 
 from jinja2 import Template, nodes, pass_context
+from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 from jinja2.visitor import NodeTransformer
 
 from swarm.text import growth
-from swarm.text.budget import Budget, current
+from swarm.text.budget import current
 
+MAX_CHARACTERS, _MAX_NAMES = 100_000, 500
 _JINJAS_KEYWORDS = "_loop_vars", "_block_vars"
 
 
@@ -32,8 +34,15 @@ class Sandbox(ImmutableSandboxedEnvironment):
         del self.globals["lipsum"]
 
     def load(self, source: str) -> Template:
-        tree = _Metering().visit(self.parse(source))
-        return self.from_string(tree.set_environment(self))
+        """Compiling is not metered. It copies all variables at every branch, and lists them at every import."""
+        if len(source) > MAX_CHARACTERS:
+            raise SecurityError(f"it has more than {MAX_CHARACTERS:,} characters")
+        tree = self.parse(source)
+        if len({each.name for each in tree.find_all((nodes.Name, nodes.NSRef, nodes.Macro))}) > _MAX_NAMES:
+            raise SecurityError(f"it has more than {_MAX_NAMES} variables")
+        if tree.find((nodes.Block, nodes.Extends, nodes.Include, nodes.Import, nodes.FromImport)):
+            raise SecurityError("it is made of several templates")
+        return self.from_string(_Metering().visit(tree).set_environment(self))
 
     def concat(self, pieces: Iterable[str]) -> str:  # type: ignore[override]
         return current.get().join(pieces)
@@ -106,7 +115,7 @@ def _joined(_: Context, values: list[Any]) -> str:
 
 @pass_context
 def _each(_: Context, items: Any) -> Iterator[Any]:
-    budget: Budget = current.get()
+    budget = current.get()
     budget.allow(growth.FILTERS["list"](budget, items))
     return budget.each(items)
 

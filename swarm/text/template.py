@@ -18,7 +18,6 @@ from swarm.text.failures import one_line
 from swarm.text.sandbox import Sandbox
 from swarm.text.tokenizer import ESCAPE
 
-MAX_TEMPLATE_CHARACTERS = 100_000
 _REASON_CHARACTERS = 500
 _DATE_PATTERN_CHARACTERS = 100
 
@@ -45,8 +44,6 @@ def _reason(error: Exception) -> str:
 
 @lru_cache(maxsize=16)
 def _compiled(template: str) -> jinja2.Template:
-    if len(template) > MAX_TEMPLATE_CHARACTERS:
-        raise SecurityError(f"it has more than {MAX_TEMPLATE_CHARACTERS:,} characters")
     jinja = Sandbox({"tojson": _to_json}, trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _Generation])
     jinja.globals |= {"raise_exception": _refuse, "strftime_now": _strftime_now}
     return jinja.load(template)

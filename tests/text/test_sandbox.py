@@ -7,7 +7,8 @@ import pytest
 
 from swarm.errors import ModelError
 from swarm.text import budget
-from swarm.text.template import MAX_TEMPLATE_CHARACTERS, render
+from swarm.text.sandbox import MAX_CHARACTERS
+from swarm.text.template import render
 
 HI = {"messages": [{"role": "user", "content": "Hi"}]}
 BIG = "{% set big = 'ab ' * 30000 %}{% set ns = namespace(x=big) %}"
@@ -77,7 +78,9 @@ def test_nothing_runs_on(template, monkeypatch):
         ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "recursion"),
         ("{{ " + "(" * 9999 + " }}", "recursion"),
         ("{% for a in [] %}" * 30 + "{% endfor %}" * 30, "nested"),
-        ("a" * (MAX_TEMPLATE_CHARACTERS + 1), "more than 100,000 characters"),
+        ("a" * (MAX_CHARACTERS + 1), "more than 100,000 characters"),
+        ("".join(f"{{% set a{n} = 1 %}}" for n in range(501)), "more than 500 variables"),
+        ("{% include 'other.jinja' %}", "several templates"),
         ("{{ (1).to_bytes(10**9) }}", "unsafe"),
         ("{{ '\t'.expandtabs(10**9) }}", "unsafe"),
         ("{{ '{0.__class__.__mro__}'.format('') }}", "unsafe"),
