@@ -26,8 +26,11 @@ class Sandbox(ImmutableSandboxedEnvironment):
 
     def __init__(self, filters: dict[str, Callable[..., Any]], **options: Any) -> None:
         super().__init__(optimized=False, **options)
-        usable = {name: each for name, each in (self.filters | filters).items() if name not in growth.REFUSED_FILTERS}
-        self.filters = {name: _metered(each, growth.FILTERS.get(name)) for name, each in usable.items()}
+        self.filters = {
+            name: _metered(each, growth.FILTERS.get(name))
+            for name, each in (self.filters | filters).items()
+            if name not in growth.REFUSED_FILTERS
+        }
         self.filters |= {"_kept": _kept, "_text": _text, "_each": _each, "_joined": _joined}
         self.tests = {name: _metered(each, None) for name, each in self.tests.items()}
         self.globals["namespace"] = _Namespace
@@ -38,13 +41,12 @@ class Sandbox(ImmutableSandboxedEnvironment):
         if len(source) > MAX_CHARACTERS:
             raise SecurityError(f"it has more than {MAX_CHARACTERS:,} characters")
         tree = self.parse(source)
-        if len({each.name for each in tree.find_all((nodes.Name, nodes.NSRef, nodes.Macro))}) > _MAX_NAMES:
+        names = {each.name for each in tree.find_all(nodes.Name)} | {each.name for each in tree.find_all(nodes.Macro)}
+        if len(names) > _MAX_NAMES:
             raise SecurityError(f"it has more than {_MAX_NAMES} variables")
-        if tree.find((nodes.Block, nodes.Extends, nodes.Include, nodes.Import, nodes.FromImport)):
-            raise SecurityError("it is made of several templates")
         return self.from_string(_Metering().visit(tree).set_environment(self))
 
-    def concat(self, pieces: Iterable[str]) -> str:  # type: ignore[override]
+    def concat(self, pieces: Iterable[str]) -> str:
         return current.get().join(pieces)
 
     def getitem(self, obj: Any, argument: Any) -> Any:
@@ -60,7 +62,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
             budget.allow(estimate(budget, left, right))
         return budget.keep(self.binop_table[operator](left, right))
 
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         budget, arguments = current.get(), _listed(args)
         method = function if hasattr(function, "__self__") else getattr(function, "__wrapped__", None)  # as format is
         subject = getattr(method, "__self__", None)
@@ -71,7 +73,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         return budget.keep(super().call(context, function, *arguments, **kwargs))
 
 
-def _metered(function: Callable[..., Any], estimate: growth.Estimate | None) -> Callable[..., Any]:
+def _metered(function: Any, estimate: growth.Estimate | None) -> Callable[..., Any]:
     first = int(hasattr(function, "jinja_pass_arg"))  # what comes before is Jinja's
 
     @wraps(function)
@@ -126,6 +128,10 @@ class _Metering(NodeTransformer):
     def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
         node = super().generic_visit(node)
         match node:
+            case nodes.Block() | nodes.Extends() | nodes.Include() | nodes.Import() | nodes.FromImport():
+                raise SecurityError("it is made of several templates")
+            case nodes.EvalContextModifier():
+                raise SecurityError("it uses autoescape")
             case nodes.For():
                 node.iter = _through("_each", node.iter)
             case nodes.Output():
@@ -143,5 +149,5 @@ class _Metering(NodeTransformer):
         return node
 
 
-def _through(name: str, node: nodes.Expr) -> nodes.Filter:
+def _through(name: str, node: nodes.Node) -> nodes.Filter:
     return nodes.Filter(node, name, [], [], None, None, lineno=node.lineno)

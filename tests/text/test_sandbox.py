@@ -80,6 +80,7 @@ def test_nothing_runs_on(template, monkeypatch):
         ("{% for a in [] %}" * 30 + "{% endfor %}" * 30, "nested"),
         ("a" * (MAX_CHARACTERS + 1), "more than 100,000 characters"),
         ("".join(f"{{% set a{n} = 1 %}}" for n in range(501)), "more than 500 variables"),
+        ("{% autoescape true %}<{% endautoescape %}", "autoescape"),
         ("{% include 'other.jinja' %}", "several templates"),
         ("{{ (1).to_bytes(10**9) }}", "unsafe"),
         ("{{ '\t'.expandtabs(10**9) }}", "unsafe"),
