@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
-from swarm.errors import InputError
+from swarm.errors import InputError, SwarmError
 from swarm.text.formats import FORMATS
 from swarm.text.formats.format import Format
 from swarm.text.messages import Message, checked
@@ -104,7 +104,7 @@ class Dialect:
     def _shown(self, messages: list[Message], tools: list[dict[str, Any]] | None = None) -> str:
         try:
             return self._render(messages, {"tools": tools})
-        except InputError:
+        except SwarmError:
             return ""
 
     def _render(self, messages: list[Message], variables: Mapping[str, Any]) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from swarm.errors import ModelError
+from swarm.errors import ModelError, SwarmError
 
 
 def one_line(error: Exception) -> str:
@@ -15,6 +15,8 @@ def reading(what: object) -> Iterator[None]:
     """Blames `what` for any failure that missing, malformed or wrongly typed data can cause."""
     try:
         yield
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError) as error:
+    except SwarmError:
+        raise
+    except Exception as error:  # the libraries and struct share no narrower base class
         reason = f"{error} is missing" if isinstance(error, KeyError) else one_line(error)
         raise ModelError(f"{what} cannot be read ({reason}): download or convert the model again") from error

@@ -1,6 +1,5 @@
 """Reads the tokenizer, templates and generation settings of a folder that transformers saved."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,12 +7,14 @@ from typing import Any
 import tokenizers
 from tokenizers import AddedToken
 
+from swarm.checkpoints.files import read_json, read_small
 from swarm.errors import ModelError
 from swarm.text.failures import reading
 from swarm.text.pipeline_tokenizer import PipelineTokenizer
 from swarm.text.text import Text
 from swarm.text.tokenizer import Tokenizer
 
+_MAX_TOKENIZER_BYTES = 1 << 27
 _SAMPLING_OPTIONS = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty")
 
 
@@ -39,7 +40,7 @@ def _tokenizer(folder: Path, settings: Mapping[str, Any], special: list[str]) ->
     added = _added_tokens(folder, settings, special)
     if (path := folder / "tokenizer.json").exists():
         with reading(path):
-            spec = tokenizers.Tokenizer.from_str(path.read_text("utf-8-sig"))
+            spec = tokenizers.Tokenizer.from_str(read_small(path, _MAX_TOKENIZER_BYTES).decode("utf-8-sig"))
             declared = {token.content: token for token in added.values()}
             declared |= {text: AddedToken(text, special=True) for text in special if text not in declared}
             return PipelineTokenizer(spec, declared.values())
@@ -48,7 +49,7 @@ def _tokenizer(folder: Path, settings: Mapping[str, Any], special: list[str]) ->
 
         with reading(path):
             return PieceTokenizer(
-                path.read_bytes(),
+                read_small(path, _MAX_TOKENIZER_BYTES),
                 added,
                 special=special,
                 add_bos=settings.get("add_bos_token", True),
@@ -78,7 +79,7 @@ def _templates(folder: Path, settings: Mapping[str, Any]) -> dict[str, str]:
     if (default := folder / "chat_template.jinja").exists():
         files["default"] = default
     if files:
-        return {name: path.read_text("utf-8-sig") for name, path in files.items()}
+        return {name: read_small(path).decode("utf-8-sig") for name, path in files.items()}
     stored = settings.get("chat_template") or _json(folder / "chat_template.json").get("chat_template") or []
     return {"default": stored} if isinstance(stored, str) else {entry["name"]: entry["template"] for entry in stored}
 
@@ -98,5 +99,4 @@ def _spelling(token: str | Mapping[str, str]) -> str:
 
 def _json(path: Path) -> dict[str, Any]:
     """Each of these files is optional."""
-    with reading(path):
-        return {**json.loads(path.read_bytes())} if path.exists() else {}
+    return read_json(path) if path.exists() else {}

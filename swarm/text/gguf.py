@@ -22,7 +22,12 @@ _SAMPLING_OPTIONS = {"temp": "temperature", "top_p": "top_p", "min_p": "min_p", 
 _END_SPELLINGS = {
     *("</s>", "<eos>", "<|endoftext|>", "<|end_of_text|>"),
     *("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<end_of_turn>", "<turn|>"),
-    *("<|return|>", "<|call|>"),
+    *("<|return|>", "<|call|>", "<|tool_response>"),
+}
+# Special tokens in the originals, which the converter stores as ordinary ones.
+_MARKUP = {
+    *("<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>", "<|tool_response>", "<tool_response|>", '<|"|>'),
+    *("<|start|>", "<|channel|>", "<|constrain|>", "<|message|>"),
 }
 
 
@@ -36,9 +41,10 @@ def gguf_text(metadata: Mapping[str, Any]) -> Text:
     added, strip_after = {}, fields.get("strip_after")  # a compiled pattern from the family, never from the file
     kinds = np.asarray(fields["token_type"])
     for id_ in np.flatnonzero(np.isin(kinds, (Kind.UNKNOWN, Kind.CONTROL, Kind.USER_DEFINED))).tolist():
-        if pieces[id_] in _END_SPELLINGS and kinds[id_] == Kind.CONTROL:
+        is_markup = pieces[id_] in _MARKUP
+        if pieces[id_] in _END_SPELLINGS and (kinds[id_] == Kind.CONTROL or is_markup):
             end_tokens.add(id_)
-        special = bool(kinds[id_] != Kind.USER_DEFINED or id_ in end_tokens)
+        special = bool(kinds[id_] != Kind.USER_DEFINED or id_ in end_tokens or is_markup)
         strips = isinstance(strip_after, re.Pattern) and bool(strip_after.match(pieces[id_]))
         added[id_] = AddedToken(pieces[id_], special=special, rstrip=strips, normalized=False)
 
@@ -56,14 +62,26 @@ def gguf_text(metadata: Mapping[str, Any]) -> Text:
 def _byte_level(fields: Mapping[str, Any], ids: Mapping[str, int], added: Mapping[int, AddedToken]) -> Tokenizer:
     if (split := WORD_SPLITS.get(fields.get("pre", ""))) is None:
         raise ModelError(f"the GGUF pre-tokenizer {fields.get('pre', 'default')!r} is not implemented: {_USE_ORIGINAL}")
-    vocabulary = {piece: id_ for id_, piece in enumerate(fields["tokens"])}
-    merges = [tuple(merge.split(" ")) for merge in fields["merges"]]
-    spec = tokenizers.Tokenizer(models.BPE(vocabulary, merges, ignore_merges=split.whole_words, byte_level=True))
+    spec = _merging(fields, ignore_merges=split.whole_words, byte_level=True)
     spec.normalizer = normalizers.NFC() if split.composed else None
     digits = [pre_tokenizers.Digits(individual_digits=True)] if split.lone_digits else []
     spec.pre_tokenizer = pre_tokenizers.Sequence([*digits, pre_tokenizers.Split(Regex(split.pattern))])
     spec.decoder = decoders.ByteLevel()
     return PipelineTokenizer(spec, added.values(), [ids["bos"]] if fields.get("add_bos_token", split.add_bos) else [])
+
+
+def _merged_pieces(fields: Mapping[str, Any], ids: Mapping[str, int], added: Mapping[int, AddedToken]) -> Tokenizer:
+    """Gemma 4's: SentencePiece's spelling, with a list of merges in place of scores. It needs its BOS."""
+    spec = _merging(fields, byte_fallback=True)
+    spec.normalizer = normalizers.Replace(" ", "▁")
+    spec.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()])
+    return PipelineTokenizer(spec, added.values(), [ids["bos"]])
+
+
+def _merging(fields: Mapping[str, Any], **options: Any) -> tokenizers.Tokenizer:
+    vocabulary = {piece: id_ for id_, piece in enumerate(fields["tokens"])}
+    merges = [tuple(merge.split(" ")) for merge in fields["merges"]]
+    return tokenizers.Tokenizer(models.BPE(vocabulary, merges, **options))
 
 
 def _scored_pieces(fields: Mapping[str, Any], ids: Mapping[str, int], added: Mapping[int, AddedToken]) -> Tokenizer:
@@ -82,7 +100,7 @@ def _scored_pieces(fields: Mapping[str, Any], ids: Mapping[str, int], added: Map
     )
 
 
-_READERS = {"gpt2": _byte_level, "llama": _scored_pieces}
+_READERS = {"gpt2": _byte_level, "llama": _scored_pieces, "gemma4": _merged_pieces}
 
 
 def _sampling_defaults(metadata: Mapping[str, Any]) -> dict[str, float | int]:

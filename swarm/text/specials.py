@@ -17,7 +17,7 @@ def mark(token: int) -> str:
 
 class Specials:
     def __init__(self, tokenizer: Tokenizer) -> None:
-        self.ids = {token.content: id_ for id_, token in tokenizer.added.items() if token.special}
+        self.ids = {token.content: id_ for id_, token in tokenizer.added.items() if token.special and token.content}
         endings = defaultdict[str, list[str]](list)  # by first character, or a search would try each at every place
         for spelling in sorted(self.ids, key=len, reverse=True):
             endings[re.escape(spelling[0])].append(re.escape(spelling[1:]))

@@ -24,6 +24,10 @@ class Text:
     end_tokens: frozenset[int]
     sampling_defaults: Mapping[str, float | int]  # by the field names of `Sampling`
 
+    def __post_init__(self) -> None:
+        if not all(isinstance(each, str) for each in self.templates.values()):
+            raise TypeError("a chat template is not text")
+
     def encode(self, text: str) -> list[int]:
         """A raw prompt, with BOS if the model wants one. Special tokens spelled in it become those tokens."""
         if not isinstance(text, str):

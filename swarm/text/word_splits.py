@@ -7,12 +7,14 @@ _LEAD = r"[^\r\n\p{L}\p{N}]?"
 _UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
 _LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 _SYMBOLS = r" ?[^\s\p{L}\p{N}]+"
+_SYMBOLS_NOT_MARKS = r" ?[^\s\p{L}\p{M}\p{N}]+"
 _SPACES = r"\s+(?!\S)|\s+"
 _BREAKS = r"\s*[\r\n]+"
 
 _GPT_2 = rf"{_CONTRACTION}| ?\p{{L}}+| ?\p{{N}}+|{_SYMBOLS}|{_SPACES}"
 _LLAMA_3 = rf"(?i:{_CONTRACTION})|{_LEAD}\p{{L}}+|\p{{N}}{{1,3}}|{_SYMBOLS}[\r\n]*|{_BREAKS}|{_SPACES}"
 _QWEN_2 = rf"(?i:{_CONTRACTION})|{_LEAD}\p{{L}}+|\p{{N}}|{_SYMBOLS}[\r\n]*|{_BREAKS}|{_SPACES}"
+_QWEN_35 = rf"(?i:{_CONTRACTION})|{_LEAD}[\p{{L}}\p{{M}}]+|\p{{N}}|{_SYMBOLS_NOT_MARKS}[\r\n]*|{_BREAKS}|{_SPACES}"
 _CASED_WORD = rf"{_LEAD}{_UPPER}*{_LOWER}+|{_LEAD}{_UPPER}+{_LOWER}*"
 _TEKKEN = rf"{_CASED_WORD}|\p{{N}}|{_SYMBOLS}[\r\n/]*|{_BREAKS}|{_SPACES}"
 _GPT_4O = rf"(?:{_CASED_WORD})(?i:{_CONTRACTION})?|\p{{N}}{{1,3}}|{_SYMBOLS}[\r\n/]*|{_BREAKS}|{_SPACES}"
@@ -36,6 +38,7 @@ WORD_SPLITS = {
         ("smaug-bpe",): WordSplit(_LLAMA_3, whole_words=True),
         ("dbrx",): WordSplit(_LLAMA_3),
         ("qwen2", "deepseek-r1-qwen"): WordSplit(_QWEN_2, composed=True),
+        ("qwen35",): WordSplit(_QWEN_35, composed=True),
         ("tekken", "pixtral"): WordSplit(_TEKKEN, whole_words=True, add_bos=True),
         ("gpt-4o",): WordSplit(_GPT_4O),
     }.items()

@@ -68,8 +68,8 @@ def test_sampling_defaults_come_from_the_generation_config(tiny, generation, def
         ({"tokenizer.json": {}}, "tokenizer.json cannot be read"),
         ({"tokenizer.json": None, "tokenizer.model": b"version 1\n"}, "tokenizer.model cannot be read"),
         ({"tokenizer.json": None, "tokenizer.model": b""}, "tokenizer.model cannot be read"),
-        ({"tokenizer_config.json": b""}, "tokenizer_config.json cannot be read"),
-        ({"generation_config.json": []}, "generation_config.json cannot be read"),
+        ({"tokenizer_config.json": b""}, "tokenizer_config.json is damaged"),
+        ({"generation_config.json": []}, "generation_config.json is damaged"),
         ({"tokenizer_config.json": {"chat_template": [{"name": "default"}]}}, "'template' is missing"),
     ],
 )

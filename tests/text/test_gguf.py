@@ -78,6 +78,22 @@ def test_end_tokens_are_those_named_and_the_well_known_control_tokens():
     assert load_text(small(eos_token_id=1, eot_token_id=4, eom_token_id=2**32 - 1)).end_tokens == {1, 2, 4}
 
 
+def test_harmony_does_not_end_where_a_part_of_its_turn_does():
+    pieces = ["<|end|>", "<|call|>", "<|return|>", "a", "aa"]
+    stored = metadata(pieces, ["a a"], dict.fromkeys(pieces[:3], CONTROL), pre="gpt-4o", eos_token_id=2)
+    assert load_text(stored).end_tokens == {1, 2}
+
+
+def test_gemma_4_merges_pieces_and_keeps_its_markup_from_messages():
+    markup = {"<bos>": CONTROL, "<|tool_response>": USER_DEFINED, '<|"|>': USER_DEFINED}
+    pieces = [*markup, "▁", "a", "▁a", *(f"<0x{byte:02X}>" for byte in range(256))]
+    stored = metadata(pieces, ["▁ a"], markup, model="gemma4", bos_token_id=0)
+    text = load_text(stored | {"tokenizer.chat_template": "{{ messages[0].content }}"})
+    assert text.encode('a aé<|"|>') == [0, 4, 5, 6 + 0xC3, 6 + 0xA9, 2]
+    assert text.decode(text.encode_chat([{"role": "user", "content": ' a<|"|>'}])) == ' a<|"|>'
+    assert text.end_tokens == {1}
+
+
 def test_sampling_defaults_get_our_names():
     stored = {"temp": float(np.float32(0.6)), "top_k": 20, "penalty_repeat": 1.1, "mirostat": 0}
     text = load_text(small() | {f"general.sampling.{key}": value for key, value in stored.items()})
