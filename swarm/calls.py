@@ -35,6 +35,13 @@ Pair = tuple[str, str] | tuple[Sequence[int], Sequence[int]]  # a context and it
 Result = TypeVar("Result")
 
 
+class TooLongError(InputError):
+    """A prompt does not fit the context."""
+
+    tokens: int
+    context: int
+
+
 @dataclass(frozen=True)
 class Call(Generic[Result]):
     requests: Sequence[Request[Any]]
@@ -159,9 +166,10 @@ class Calls:
 
     def _too_long(self, count: int) -> InputError:
         fix = "shorten it" if self._plan.context == self._model.max_context else "shorten it, or raise --context"
-        return InputError(
-            f"the prompt has {count} tokens and the context of {self._plan.context} leaves no room: {fix}"
-        )
+        context = self._plan.context
+        error = TooLongError(f"the prompt has {count} tokens and the context of {context} leaves no room: {fix}")
+        error.tokens, error.context = count, context
+        return error
 
     def _completion(
         self,

@@ -43,19 +43,19 @@ class Dialect:
             raise InputError("this model's format of tool calls is not implemented: leave tools out, or use another")
 
     def _with_roles_fitted(self, messages: list[Message]) -> list[Message]:
-        """System messages at the start become one. Any that the template would lose join their neighbours in place."""
+        """System messages at the start become one. Any message that the template would lose joins a user's turn."""
         leading = next((index for index, each in enumerate(messages) if each["role"] != "system"), len(messages))
         groups = [messages[:leading]] if leading else []
-        if leading and not self._shows_system:
+        has_results = any(each["role"] == "tool" for each in messages)
+        if leading and not (self._shows_system and (not has_results or self._shows_system_with_results)):
             groups = [[_joined(messages[:leading]) | {"role": "user"}]]
         for message in messages[leading:]:
-            previous = groups[-1][0]["role"] if groups else None
-            lost = message["role"] == "system" and not self._shows_later_system
-            if message["role"] == "tool" and not self._shows_results:
-                message = {"role": "user", "content": message["content"]}
-            message = message | {"role": "user"} if lost else message
-            repeated = previous == message["role"] != "tool" and not self._shows_repeats
-            if repeated or (lost and previous in ("user", "tool")):
+            role, previous = message["role"], groups[-1][0]["role"] if groups else None
+            lost = (role == "system" and not self._shows_later_system) or (role == "tool" and not self._shows_results)
+            if lost:
+                role, message = "user", {"role": "user", "content": message["content"]}
+            repeats = (previous, role) in (("user", "user"), ("tool", "user"), ("assistant", "assistant"))
+            if repeats and (lost or not self._shows_repeats):
                 groups[-1].append(message)
             else:
                 groups.append([message])
@@ -74,8 +74,13 @@ class Dialect:
         return self._shows_all(_turns("system", "user"))
 
     @cached_property
+    def _shows_system_with_results(self) -> bool:
+        """Mistral's older templates put it into the last message, and only if that is the user's."""
+        return "probe-system" in self._shown([{"role": "system", "content": "probe-system"}, *_round_trip(1)], _TOOLS)
+
+    @cached_property
     def _shows_later_system(self) -> bool:
-        return self._shows_all(_turns("user", "assistant", "user", "system"))
+        return self._shows_all(_turns("user", "system", "assistant", "user", "system"))
 
     @cached_property
     def _shows_repeats(self) -> bool:

@@ -8,6 +8,8 @@ from swarm.errors import InputError
 
 DEEPEST = 64
 LONGEST_SCHEMA = 128_000  # characters; the worst of this size takes seconds to compile
+LONGEST_GRAMMAR = 1_000_000  # of all the schemas that one answer is held to
+LONGEST_TOOLS = 2_000_000  # of all their definitions
 LONGEST_PATTERN = 2_000
 HIGHEST_MAX_ITEMS = 10_000  # llguidance 1.6 writes a rule for each
 

@@ -4,7 +4,9 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+from swarm.errors import InputError
 from swarm.text.cursor import dumped
+from swarm.text.limits import LONGEST_GRAMMAR
 from swarm.text.specials import Specials
 
 TEXT = "/(?s:.+)/?"  # any, without special tokens
@@ -23,7 +25,7 @@ def literal(text: str) -> str:
 
 class Rules:
     def __init__(self, specials: Specials) -> None:
-        self._specials = specials
+        self._specials, self._length = specials, 0
         self._names: dict[tuple[str, str], str] = {}
 
     def grammar(self, start: str) -> str:
@@ -32,6 +34,9 @@ class Rules:
         return "\n".join(['%llguidance {"no_forcing": true}', f"start: {start}", *rules])
 
     def named(self, body: str, options: str = "") -> str:
+        self._length += len(body)
+        if self._length > LONGEST_GRAMMAR:
+            raise InputError(f"the schemas make a grammar of over {LONGEST_GRAMMAR:,} characters: enforce fewer tools")
         return self._names.setdefault((body, options), f"rule{len(self._names)}")
 
     def markup(self, markup: str) -> str:

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from swarm.errors import InputError
-from swarm.text.limits import check_json, check_schema
+from swarm.text.limits import LONGEST_TOOLS, check_json, check_schema
 
-LONGEST_TOOLS = 2_000_000  # characters, of all together
 NAME = re.compile(r"[\w.:/-]{1,128}")
 _EXAMPLE = '{"type": "function", "function": {"name": "now", "parameters": {"type": "object"}}}'
 

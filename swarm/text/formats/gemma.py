@@ -30,7 +30,8 @@ class Gemma(Format):
 
     def arguments(self, rules: Rules, tool: Tool) -> str:
         if (known := parameters(tool)) is None:
-            return rules.json(tool.schema)
+            member = rules.named(rf"/\w+:/ {either([_string(rules), rules.json({})])}")
+            return f'"{{" ({member} ("," {member})*)? "}}"'
         in_order = sorted(known, key=lambda each: each.name.lower())  # as the template shows them
         members = [(f"{_key(each.name)} {_value(rules, each)}", each.required) for each in in_order]
         return f'"{{" {rules.members(members, ",")} "}}"'
@@ -40,11 +41,15 @@ def _key(name: str) -> str:
     return literal(f"{name if name.isidentifier() else dumped(name)}:")
 
 
+def _string(rules: Rules) -> str:
+    return f"{rules.markup(_QUOTE)} {rules.through(_QUOTE)}"
+
+
 def _value(rules: Rules, parameter: Parameter) -> str:
     """All but plain strings are held to JSON itself, which the reader takes too."""
-    quote = rules.markup(_QUOTE)
     if parameter.is_free_text:
-        return f"{quote} {rules.through(_QUOTE)}"
+        return _string(rules)
+    quote = rules.markup(_QUOTE)
     return f"{quote} {either(map(literal, parameter.choices))} {quote}" if parameter.choices else parameter.json(rules)
 
 

@@ -66,8 +66,8 @@ class Parameter:
         if '"$ref"' not in json.dumps(schema):
             return rules.json({"allOf": [schema]})
         path = quote(self.name.replace("~", "~0").replace("/", "~1"))
-        whole = self.tool.parameters | {"$id": "urn:tool"}
-        return rules.json({"$ref": f"urn:tool#/properties/{path}", "$defs": {"tool": whole}})
+        whole = json.loads(json.dumps(self.tool.parameters).replace('"$ref": "#', '"$ref": "#/$defs/tool'))
+        return rules.json({"$ref": f"#/$defs/tool/properties/{path}", "$defs": {"tool": whole}})
 
 
 def parameters(tool: Tool) -> list[Parameter] | None:
@@ -80,7 +80,7 @@ def parameters(tool: Tool) -> list[Parameter] | None:
         )
     properties, required = schema.get("properties", {}), schema.get("required", [])
     if not (
-        isinstance(properties, dict) and isinstance(required, list) and all(n in list(properties) for n in required)
+        isinstance(properties, dict) and isinstance(required, list) and all(str(n) in properties for n in required)
     ):
         raise InputError(f"the schema of the tool {tool.name} is malformed: list each required name in its properties")
     if "properties" not in schema and schema.get("additionalProperties", True) is True:
