@@ -14,8 +14,10 @@ class AnswerView:
     def __init__(self) -> None:
         self._text = MarkdownStream(Console()) if sys.stdout.isatty() else _Plain(terminal.write)
         self._thinking: MarkdownStream | _Plain | None = None
+        self._begun = False
 
     def add(self, reasoning: str, text: str) -> None:
+        self._begun = True
         if reasoning:
             self._thinking = self._thinking or _start_thinking()
             self._thinking.add(reasoning)
@@ -25,7 +27,8 @@ class AnswerView:
 
     def close(self) -> None:
         self._end_thinking()
-        self._text.close()
+        if self._begun:
+            self._text.close()
 
     def _end_thinking(self) -> None:
         if self._thinking:

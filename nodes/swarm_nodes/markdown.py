@@ -1,6 +1,7 @@
 """Shows Markdown on a terminal as it arrives. Finished blocks are printed once, and only the open one is redrawn."""
 
 import re
+import sys
 from time import perf_counter
 from typing import ClassVar
 
@@ -24,7 +25,7 @@ _HEAD_LINES = {"fence": 1, "table_open": 2}  # which open a block again, for its
 class MarkdownStream:
     def __init__(self, console: Console, style: str = "none") -> None:
         self._console, self._style = console, style
-        self._live = Live(console=console, auto_refresh=False, transient=True, redirect_stderr=False)
+        self._live = Live(console=console, auto_refresh=False, transient=True, redirect_stderr=sys.stderr.isatty())
         self._open, self._next_draw = "", 0.0
         self._gap: list[Text] = []  # before what is printed next
 
