@@ -33,7 +33,7 @@ def _model(served: Served) -> dict[str, Any]:
         "state": status.state if served.llm else served.state,
         "reason": status.reason,
         "note": served.notes[-1] if served.notes else "",
-        "context": plan.context if plan else None,
+        "context": served.context,
         "requests": tally.active,
         "generated_tokens": tally.new_tokens,
         "last_tokens_per_second": tally.last_answer.decode_tokens_per_second if tally.last_answer else None,

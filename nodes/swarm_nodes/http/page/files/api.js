@@ -11,7 +11,10 @@ async function request(path, options) {
   for (;;) {
     const response = await fetch(path, { headers: { "Content-Type": "application/json", ...keyHeaders() }, ...options() });
     if (response.ok) return response;
-    if (response.status !== 401) throw failure((await response.json()).error);
+    if (response.status !== 401) {
+      const body = await response.json().catch(() => ({})); // a proxy's refusal may be anything
+      throw failure(body.error ?? { message: `the server answered with status ${response.status}` });
+    }
     await askForKey();
   }
 }

@@ -1,5 +1,6 @@
 // Markdown's blocks. Each reader takes the lines and where to start, and gives a node and where it stopped, or nothing.
 
+import { coloured } from "./code.js";
 import { element } from "./dom.js";
 import { inline } from "./inline.js";
 
@@ -42,7 +43,8 @@ function fence(lines, at) {
   const end = skip(lines, at + 1, (line) => !closes(line));
   const code = lines.slice(at + 1, end).map((line) => dedent(line, indent.length));
   const caption = element("figcaption", element("span", language), element("button.copy", "Copy"));
-  return { node: element("figure", caption, element("pre", element("code", code.join("\n")))), stop: end + 1 };
+  const body = element("pre", element("code", coloured(code.join("\n"), language)));
+  return { node: element("figure", caption, body), stop: end + 1 };
 }
 
 function heading(lines, at) {

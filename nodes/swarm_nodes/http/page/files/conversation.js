@@ -7,7 +7,7 @@ import { withSettings } from "./settings.js";
 /** Each has a question, the answer's reasoning and content, a note or an error, and whether the model has forgotten it. */
 export const exchanges = JSON.parse(sessionStorage.exchanges ?? "[]");
 
-addEventListener("pagehide", () => (sessionStorage.exchanges = JSON.stringify(exchanges)));
+addEventListener("visibilitychange", () => (sessionStorage.exchanges = JSON.stringify(exchanges)));
 
 /** Fills in the exchange's answer, and passes each piece of it on. */
 export async function answer(exchange, signal, onPiece) {

@@ -6,7 +6,7 @@ const dialog = byId("unlock");
 
 function takeFromLink() {
   if (!location.hash.startsWith("#key=")) return;
-  localStorage.key = decodeURIComponent(location.hash.slice("#key=".length));
+  localStorage.apiKey = location.hash.slice("#key=".length);
   history.replaceState(null, "", location.pathname);
   dialog.close();
 }
@@ -14,14 +14,14 @@ function takeFromLink() {
 takeFromLink();
 addEventListener("hashchange", takeFromLink);
 dialog.addEventListener("submit", ({ target }) => {
-  localStorage.key = target.elements.key.value.trim();
+  localStorage.apiKey = target.elements.key.value.trim();
   target.reset();
 });
 
-export const keyHeaders = () => (localStorage.key ? { Authorization: `Bearer ${localStorage.key}` } : {});
+export const keyHeaders = () => (localStorage.apiKey ? { Authorization: `Bearer ${localStorage.apiKey}` } : {});
 
 export function askForKey() {
-  byId("wrong-key").hidden = !localStorage.key;
+  byId("wrong-key").hidden = !localStorage.apiKey;
   dialog.showModal();
   return new Promise((resolve) => dialog.addEventListener("close", resolve, { once: true }));
 }

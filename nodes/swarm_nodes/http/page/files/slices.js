@@ -42,5 +42,5 @@ export function describeShare(replicas, address) {
   const layers = `Layers ${own.first_layer + 1}–${own.first_layer + own.heads.length}`;
   if (stage.length === 1) return `${layers}, whole`;
   const heads = `${count(own.heads[0])} of ${count(sum(stage.map((share) => share.heads[0])))} heads`;
-  return `${layers} · ${heads} · ${percent(sum(own.columns) / sum(stage.flatMap((share) => share.columns)))} of feed-forward`;
+  return `${layers} · ${heads} · ${percent(sum(own.columns) / sum(stage.flatMap((share) => share.columns)))} of columns`;
 }

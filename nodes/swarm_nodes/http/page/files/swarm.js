@@ -27,11 +27,10 @@ export function picture(model, activity) {
   const byAddress = new Map(devices.map((device) => [device.address, device]));
   const maps = model.replicas.map((stages) => element("div.card", sliceMap(stages, byAddress)));
   return [
-    speed(model, activity.rates),
+    speed(model, activity.rates, verdict(drag, byAddress)),
     element("div", { role: "status" }, notice(model)),
     maps.length > 0 && element("section", element("h2", maps.length > 1 ? `${maps.length} copies of the model` : "Who holds what"), maps),
     devices.length > 0 && element("section", element("h2", "Devices"), element("ul", devices.map(deviceCard))),
-    drag && element("p.notice.warning", describeDrag(drag, byAddress)),
   ].filter(Boolean);
 }
 
@@ -40,15 +39,20 @@ function loadedPart({ state, push_bytes: push }) {
   return push?.[1] ? push[0] / push[1] : Number(state === "working");
 }
 
-function notice({ state, reason, note }) {
+function notice({ state, reason, note, replicas }) {
   if (reason) return element(state === "recovering" ? "p.notice.warning" : "p.notice.bad", sentence(reason));
-  if (state === "loading") return element("p.notice", note || "Loading the model.");
+  if (state === "loading") return element("p.notice", replicas.length ? "Each device is taking in its share." : sentence(note || "Reading the model"));
   return state === "unloaded" && element("p.notice", "This model is not loaded. A message will load it.");
 }
 
-function describeDrag({ address, part }, devices) {
-  if (!address) return `The links hold the swarm back: even the busiest device waits ${percent(part)} of the time.`;
-  return [element("b", devices.get(address).name), ` holds the others back: they wait for it ${percent(part)} of the time.`];
+function verdict(drag, devices) {
+  if (!drag) {
+    const together = [...devices.values()].filter(({ state, work }) => state === "working" && work.computing).length > 1;
+    return together && element("p.notice.good", "The devices keep pace with each other.");
+  }
+  const [name, part] = [devices.get(drag.address)?.name, `${percent(drag.part)} of the time.`];
+  if (!name) return element("p.notice.warning", `The links are the limit: even the busiest device waits ${part}`);
+  return element("p.notice.warning", element("b", name), ` holds the others back ${part}`);
 }
 
 /** Tokens/s over the last two looks, while there is a request. */
@@ -57,14 +61,14 @@ export function liveRate(model, rates) {
   return model.requests && now ? (now + (before || now)) / 2 : null;
 }
 
-function speed(model, rates) {
+function speed(model, rates, verdictLine) {
   const live = liveRate(model, rates);
   const shown = live ?? model.last_tokens_per_second;
   const fact = (label, value) => element("div", element("dt", label), element("dd", value));
   const working = model.devices.filter(({ state }) => state === "working");
   return element(
     "section.card.speed",
-    element("p", element("b", shown === null ? "–" : rate(shown)), live || shown === null ? "tokens/s" : "tokens/s, last answer"),
+    element("p.rate", element("b", shown === null ? "–" : rate(shown)), live || shown === null ? "tokens/s" : "tokens/s, last answer"),
     sparkline(rates),
     element(
       "dl",
@@ -73,6 +77,7 @@ function speed(model, rates) {
       fact("Context", model.context ? count(model.context) : "–"),
       fact("Tokens", count(model.generated_tokens)),
     ),
+    verdictLine,
   );
 }
 
