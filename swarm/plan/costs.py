@@ -91,12 +91,13 @@ class Costs:
         return self.work.phases(part.layers, part.weights)
 
     def _network_seconds(self, group: Group, layers: int, rows: float, last: bool) -> float:
-        """Of one step: from the root, two all-reduces a layer, and back."""
+        """Of one step: from the root, the all-reduces of each layer, and back."""
         round_trip, message, per_byte = self.links[:, ROOT, group]
         row_bytes = 4 * self.work.model.width
         carrying = rows * row_bytes * (per_byte.sum() + (0 if last else per_byte[0]))
         through_root = round_trip.max() + _STEP_MESSAGES * (message.max() + message.sum()) + carrying
-        return float(through_root + 2 * layers * self._all_reduce_seconds(group, rows * self._sum_bytes))
+        all_reduces = self.work.model.all_reduces * layers
+        return float(through_root + all_reduces * self._all_reduce_seconds(group, rows * self._sum_bytes))
 
     def _all_reduce_seconds(self, group: Group, size_bytes: float) -> float:
         round_trip, message, per_byte = self.links[:, group][:, :, group]

@@ -20,7 +20,7 @@ _FITTING_TRIES = 10
 class Layouts:
     def __init__(self, costs: Costs) -> None:
         self._costs, work = costs, costs.work
-        self._layer_count = len(work.model.layers)
+        self._layer_count, self._tail = len(work.model.layers), work.model.last_stage_layers
         self._layer_bytes = (work.layers[WEIGHTS] + work.layers[CACHE]) / self._layer_count
         self._vocabulary_bytes = work.vocabulary[WEIGHTS] + work.vocabulary[SCRATCH]
         self._rooms, self._rates = cache(self._rooms_of), cache(self._jobs_per_second)
@@ -29,7 +29,7 @@ class Layouts:
     def of(self, grouping: Grouping) -> Iterator[Layout]:
         """The last stage also holds the vocabulary, so it is the fastest group or the roomiest."""
         groups, room = self._in_order(grouping)
-        if len(groups) > self._layer_count:
+        if len(groups) - 1 + self._tail > self._layer_count:
             return
         for last in dict.fromkeys([groups[-1], max(reversed(groups), key=lambda group: sum(room[group]))]):
             for balanced in (True, False)[: len(groups)]:
@@ -74,9 +74,9 @@ class Layouts:
         most = [int(each // self._layer_bytes) for each in spare]
         seconds = [self._alone_seconds(group, room[group], 0) for group in groups]
         for _ in range(_FITTING_TRIES):
-            if min(most) < 1 or sum(most) < self._layer_count:
+            if min(most) < 1 or most[-1] < self._tail or sum(most) < self._layer_count:
                 break
-            counts = _deal(self._layer_count, seconds, most, balanced)
+            counts = _deal(self._layer_count, seconds, most, balanced, self._tail)
             ends = pairwise(accumulate(counts, initial=0))
             parts = [self._fit(self.part(g, range(*end)), room[g]) for g, end in zip(groups, ends, strict=True)]
             if all(parts):
@@ -125,12 +125,12 @@ def _capped(wishes: Floats, caps: Floats) -> Floats:
     return fractions
 
 
-def _deal(layers: int, seconds: Sequence[float], most: Sequence[int], balanced: bool) -> list[int]:
+def _deal(layers: int, seconds: Sequence[float], most: Sequence[int], balanced: bool, tail: int) -> list[int]:
     """Equal times suit a prompt, which keeps all stages busy. Filling the fastest first suits decoding."""
-    counts = [1] * len(seconds)
-    queue = [(each * (2 if balanced else 1), index) for index, each in enumerate(seconds) if most[index] > 1]
+    counts = [1] * (len(seconds) - 1) + [tail]
+    queue = [(each * (counts[i] + 1 if balanced else 1), i) for i, each in enumerate(seconds) if most[i] > counts[i]]
     heapq.heapify(queue)
-    for _ in range(layers - len(counts)):
+    for _ in range(layers - sum(counts)):
         _, index = heapq.heappop(queue)
         counts[index] += 1
         if counts[index] < most[index]:

@@ -51,7 +51,8 @@ class Goal:
         return [self.context] if self.context else sorted(usual, reverse=True)
 
     def capacity(self, context: int) -> Capacity:
-        return Capacity(STEP_ROWS, OUTPUT_ROWS, pages_for(context), context, self.exact, self.model.window)
+        model = self.model
+        return Capacity(STEP_ROWS, OUTPUT_ROWS, pages_for(context), context, self.exact, model.window, model.recurrent)
 
 
 class Choice(NamedTuple):
@@ -65,7 +66,7 @@ class NoRoomError(InputError):
 
 def make_plan(goal: Goal, survey: Survey, last: Layout = (), keep: bool = False) -> Choice:
     """The `last` layout stays while it fits and nothing is clearly better or, with `keep`, in any case."""
-    devices, layers = survey.devices, len(goal.model.layers)
+    devices, layers = survey.devices, len(goal.model.layers) - goal.model.last_stage_layers + 1
     if goal.split == "pipeline" and len(devices) > layers:
         raise InputError(f"{len(devices)} devices cannot each have some of {layers} layers: use fewer, or --split auto")
     for context in goal.contexts:
