@@ -21,20 +21,8 @@ def _text(lab: Lab) -> Path:
 
 def their_divergence(lab: Lab, size: str, kind: str) -> float:
     program, logits = lab.programs / "llama-perplexity", lab.scratch / f"{size}.logits"
-    options = (
-        "-f",
-        _text(lab),
-        "-c",
-        512,
-        "-b",
-        512,
-        "--chunks",
-        _CHUNKS,
-        "-t",
-        len(lab.cores),
-        "--kl-divergence-base",
-        logits,
-    )
+    sizes = "-c", 512, "-b", 512, "--chunks", _CHUNKS, "-t", len(lab.cores)
+    options = "-f", _text(lab), *sizes, "--kl-divergence-base", logits
     if not logits.exists():
         run(program, "-m", lab.gguf(size, "f16"), *options)
     done = run(program, "-m", lab.gguf(size, kind), *options, "--kl-divergence")

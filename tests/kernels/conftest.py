@@ -13,8 +13,8 @@ class EmulatedVnni(isas.Avx512Vnni):
     name, native_half, byte_shuffle = "emulated-vnni", False, ""
     tile_rows = staged_rows = 2  # spelled out, taller ones take minutes to compile
 
-    def dot(self, sums, codes, word, format):
-        products = (codes ^ -128 if self.bias(format) else codes).to(I32, signed=False) * word.to(I32)
+    def dot(self, sums, codes, word):
+        products = codes.to(I32, signed=False) * word.to(I32)
         total = products[0::4] + products[1::4] + products[2::4] + products[3::4]
         return total if sums is None else sums + total
 

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="assemble
 @pytest.mark.parametrize("name", MULTIPLIERS)
 @pytest.mark.parametrize("format", ["q4_0", "q8_0"])
 def test_every_product_of_every_tile_uses_the_intended_instruction(name, format):
-    staged = heights(ISAS[name].staged_rows) if format == "q4_0" else []
+    staged = heights(ISAS[name].staged_rows)
     assert sorted(rows for rows, _ in tile_loops(format, name)) == sorted(heights(ISAS[name].tile_rows) + staged)
 
 

@@ -28,11 +28,19 @@ def random_weights(name, rows, columns, fill=None):
 
 
 def exactly_quantizable(rows, columns):
-    """Activations that lose nothing as bytes, so that any error is the kernel's."""
+    """Activations that lose nothing as bytes, so that any error is the kernel's. The sum of each pair fits one too."""
     rng = np.random.default_rng(1)
     codes = rng.integers(-127, 128, (rows, columns // 32, 32))
     codes[..., 5] = 127
+    codes[..., ::2] = (codes[..., ::2] + codes[..., 1::2]).clip(-127, 127) - codes[..., 1::2]
     return (codes * 2.0 ** rng.integers(-9, 3, (rows, columns // 32, 1))).reshape(rows, columns)
+
+
+def as_bytes(x, name, isa):
+    blocks = x.reshape(len(x), -1, 32)
+    pairs = blocks[..., ::2] + blocks[..., 1::2] if isa.bias(FORMATS[name]) else blocks
+    steps = np.abs(np.dstack([blocks, pairs])).max(axis=2, keepdims=True) / 127
+    return (np.rint(blocks / steps) * steps).reshape(x.shape)
 
 
 @pytest.fixture
@@ -62,11 +70,11 @@ def test_products_match_numpy_and_do_not_depend_on_the_row_count(multiply, name)
 
 @pytest.mark.parametrize("name", cases(*HALVES, *NARROWED))
 @pytest.mark.parametrize("fill", [0x00, 0x7F, 0x80, 0xFF])
-def test_extreme_codes_do_not_overflow(multiply, name, fill):
+def test_extreme_codes_do_not_overflow(multiply, isa, name, fill):
     stored, weights = random_weights(name, 16, 256, fill)
     for rows in (2, 26):
         x = np.resize([[127.0], [-127.0]], (rows, 1)) * np.full(256, 2.0**40)
-        assert_product(multiply(name, stored, x), x, weights)
+        assert_product(multiply(name, stored, x), as_bytes(x, name, isa), weights)
 
 
 @pytest.mark.parametrize("name", cases(*SEARCHED))
@@ -80,12 +88,10 @@ def test_products_in_our_own_formats_match_numpy(multiply, name):
 
 
 @pytest.mark.parametrize("name", ["q4_0", "q8_0"])
-def test_activations_are_rounded_to_the_nearest_of_255_steps(multiply, name):
+def test_activations_are_rounded_to_the_nearest_of_255_steps(multiply, isa, name):
     stored, weights = random_weights(name, 16, 96)
-    blocks = np.random.default_rng(2).normal(size=(3, 3, 32)).astype(np.float32)
-    steps = np.abs(blocks).max(axis=2, keepdims=True) / 127
-    rounded = (np.rint(blocks / steps) * steps).reshape(3, 96)
-    assert_product(multiply(name, stored, blocks.reshape(3, 96)), rounded, weights)
+    x = np.random.default_rng(2).normal(size=(3, 96)).astype(np.float32)
+    assert_product(multiply(name, stored, x), as_bytes(x, name, isa), weights)
 
 
 @pytest.mark.parametrize("name", ["q4_0", "f16"])

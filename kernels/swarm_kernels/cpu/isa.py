@@ -54,14 +54,14 @@ class Portable:
         return activations.view(I32)[index].spread(self.lanes).view(I8)
 
     def bias(self, format: IntegerFormat) -> int:
-        """What `dot` adds to every code."""
+        """What `dot` wants added to every code."""
         return 0
 
     def steps(self, format: IntegerFormat) -> int:
         """How many times `dot` may add to its sums before they must be widened."""
         return 32767 // (127 * format.largest_code)
 
-    def dot(self, sums: Value | None, codes: Value, word: Value, format: IntegerFormat) -> Value:
+    def dot(self, sums: Value | None, codes: Value, word: Value) -> Value:
         products = codes.to(I16) * word.to(I16)
         return self.pin(products if sums is None else sums + products)
 
@@ -73,18 +73,19 @@ class Portable:
 class Avx2(Portable):
     name, needs = "avx2", frozenset({"avx2", "fma", "f16c"})
     lanes, native_half, byte_shuffle = 8, True, "llvm.x86.avx2.pshuf.b"
-    tile_rows, staged_rows = 4, 3
+    tile_rows, staged_rows = 4, 4
 
     def pin(self, sums: Value) -> Value:
         return pinned(sums, "x")
 
-    def steps(self, format: IntegerFormat) -> int:
-        return super().steps(format) // 2  # each step adds two products to a sum
+    def bias(self, format: IntegerFormat) -> int:
+        return 128 if format.signed else 0  # the instruction wants unsigned weights
 
-    def dot(self, sums: Value | None, codes: Value, word: Value, format: IntegerFormat) -> Value:
-        if format.signed:  # the instruction wants one side unsigned, so the signs move over to the activations
-            word = call("llvm.x86.avx2.psign.b", I8, 32, word, codes)
-            codes = call("llvm.abs.v32i8", I8, 32, codes, constant(0, ir.IntType(1)))
+    def steps(self, format: IntegerFormat) -> int:
+        """Each step adds two products to a sum. With a bias even those two fit only by `activations.quantize`."""
+        return 1 if format.signed else super().steps(format) // 2
+
+    def dot(self, sums: Value | None, codes: Value, word: Value) -> Value:
         pairs = call("llvm.x86.avx2.pmadd.ub.sw", I16, 16, codes, word)
         return self.pin(pairs if sums is None else sums + pairs)
 
@@ -101,9 +102,9 @@ class FourWayDot(Portable):
     def steps(self, format: IntegerFormat) -> int:
         return format.group_columns
 
-    def dot(self, sums: Value | None, codes: Value, word: Value, format: IntegerFormat) -> Value:
+    def dot(self, sums: Value | None, codes: Value, word: Value) -> Value:
         sums = constant(0, I32, self.lanes) if sums is None else sums
-        return call(self.instruction, I32, self.lanes, sums, codes ^ -128 if self.bias(format) else codes, word)
+        return call(self.instruction, I32, self.lanes, sums, codes, word)
 
     def widen(self, sums: Value) -> Value:
         return sums
@@ -113,9 +114,7 @@ class AvxVnni(FourWayDot):
     name, needs = "avx-vnni", Avx2.needs | {"avxvnni"}
     instruction, lanes, byte_shuffle = "llvm.x86.avx512.vpdpbusd.256", 8, Avx2.byte_shuffle
     tile_rows, staged_rows = 4, 5
-
-    def bias(self, format: IntegerFormat) -> int:
-        return 128 if format.signed else 0  # the instruction wants unsigned weights
+    bias = Avx2.bias
 
 
 class Avx512Vnni(AvxVnni):

@@ -1,61 +1,108 @@
 """Activations times a packed matrix. A task's rows are activation rows, and its column is a bundle of four panels.
 
-A few rows are bound by memory. A core reads fastest from several streams at once, so a bundle takes one panel from
-each quarter of the matrix, and the task moves along all four in short strides. With more rows arithmetic takes over
-and the strides grow, until it pays to unpack each once for all rows.
+A few rows are bound by memory, and a core reads fastest from several streams at once. So a bundle takes one panel from
+each quarter of the matrix, and moves along them in strides, while it prefetches the next stride of all four evenly.
+Bytes and floats take so little work that one row would catch up with the prefetches, so its strides are tiny.
+With more rows arithmetic takes over, until it pays to unpack a long stride once for all rows.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 from swarm_kernels.cpu import activations
 from swarm_kernels.cpu.compiler import Task
 from swarm_kernels.cpu.isa import Isa
-from swarm_kernels.cpu.tiles import Sums, float_heights, heights
-from swarm_kernels.formats.layout import BLOCK_COLUMNS, PANEL_ROWS, Codes, IntegerFormat, Scales
-from swarm_kernels.vector import F32, Pointer, Value, loop, maximum, minimum, tiles, when
+from swarm_kernels.cpu.staging import StagedPanel
+from swarm_kernels.cpu.tiles import Panel, Sums, float_heights, heights
+from swarm_kernels.formats.layout import BLOCK_COLUMNS, PANEL_ROWS, IntegerFormat, StepCodes, StepScales
+from swarm_kernels.vector import F32, I8, Pointer, Value, loop, maximum, minimum, tiles, when
 
 STREAMS = 4
-_SHORT_STRIDE_BYTES, _LONG_STRIDE_COLUMNS = 600, 2048
 _MANY_ROWS = 24
-_PREFETCH_BYTES = 1024
+_SHORT_STRIDE_COLUMNS, _LONG_STRIDE_COLUMNS = 256, 2048
+_LEAST_STRIDE_BYTES, _MOST_STRIDE_BYTES = 512, 32768  # of floats
+_FLOAT_COLUMNS = 8  # the floats' block, to this file
+_SLACK_BYTES = 512  # prefetched beyond the next stride
 SCRATCH_BYTES = STREAMS * _LONG_STRIDE_COLUMNS * PANEL_ROWS * 2
 
-Unpack = Callable[[Value, Value], Iterator[Codes | Scales]]  # (stream, block)
-AddBlock = Callable[[Sums, list[Value], Value, Value], None]  # (sums, rows, stream, block)
+Count = TypeVar("Count", int, Value)
 
 
 def bundles(panels: int) -> int:
     """An odd number, or the streams would lie a large power of two apart and fight over the same cache sets."""
-    return panels and -(-panels // STREAMS) | 1
+    return panels and _odd_quarter(panels)
+
+
+def _odd_quarter(panels: Count) -> Count:
+    return (panels + STREAMS - 1) // STREAMS | 1
+
+
+class _Stride(NamedTuple):
+    first: Value
+    end: Value
+    usual_blocks: Value | int  # a panel's last stride may have fewer
 
 
 class _Bundle:
-    def __init__(self, task: Task, out: Pointer, panels: Value, blocks: Value, isa: Isa) -> None:
-        self.task, self.out, self.panels, self.blocks, self.isa = task, out, panels, blocks, isa
-        self.quarter = (panels + STREAMS - 1) // STREAMS | 1  # as in `bundles`
-        self.streams = (panels - task.column + self.quarter - 1) // self.quarter
+    def __init__(
+        self, task: Task, matrix: Pointer, out: Pointer, panels: Value, blocks: Value, block_bytes: int, isa: Isa
+    ) -> None:
+        self._task, self._matrix, self._out, self._panels, self._blocks = task, matrix.view(I8), out, panels, blocks
+        self._block_bytes, self._isa, self._quarter = block_bytes, isa, _odd_quarter(panels)
+        self.streams = (panels - task.column + self._quarter - 1) // self._quarter
         self.rows = task.end_row - task.first_row
 
-    def panel(self, stream: Value) -> Value:
-        return self.task.column + stream * self.quarter
+    def block(self, stream: Value | int, index: Value | int) -> Pointer:
+        return self._matrix + (self._panel(stream) * self._blocks + index) * self._block_bytes
 
-    def strides(self, blocks: Value | int) -> Iterator[tuple[Value, Value]]:
+    def strides(self, blocks: Value | int) -> Iterator[_Stride]:
         """At least one, so that a matrix without columns gives zeros."""
-        for first in loop(0, maximum(self.blocks, 1), blocks):
-            yield first, minimum(first + blocks, self.blocks)
+        for first in loop(0, maximum(self._blocks, 1), blocks):
+            yield _Stride(first, minimum(first + blocks, self._blocks), blocks)
 
-    def sweep(self, first: Value, end: Value, sizes: list[int], add: AddBlock) -> None:
-        """Adds the product over some blocks to that over the blocks before them."""
-        for top, height in tiles(self.task.first_row, self.task.end_row, sizes):
+    def tiles(self, stride: _Stride, sizes: list[int]) -> Iterator[tuple[Sums, list[Value], Value]]:
+        """Each tile's sums over the earlier strides, with its rows and its stream. Stores what is added to them."""
+        for top, height in tiles(self._task.first_row, self._task.end_row, sizes):
             rows = [top + each for each in range(height)]
             for stream in loop(0, self.streams):
-                sums = Sums(self.isa, height, PANEL_ROWS)
-                targets = [self.out + (row * self.panels + self.panel(stream)) * PANEL_ROWS for row in rows]
-                with when(first > 0):
+                sums = Sums(self._isa, height, PANEL_ROWS)
+                targets = [self._out + (row * self._panels + self._panel(stream)) * PANEL_ROWS for row in rows]
+                with when(stride.first > 0):
                     sums.load(targets)
-                for block in loop(first, end):
-                    add(sums, rows, stream, block)
+                yield sums, rows, stream
                 sums.store(targets)
+
+    def read_ahead(self, stride: _Stride, stream: Value, piece: Value, block_pieces: int) -> None:
+        """On reading this piece of a stream, prefetches a quarter as much of each stream's next stride."""
+        quarter_bytes = self._block_bytes // block_pieces // STREAMS
+        pieces_read = (stream * (stride.end - stride.first) - stride.first) * block_pieces + piece
+        ahead_bytes = pieces_read * quarter_bytes + stride.usual_blocks * self._block_bytes + _SLACK_BYTES
+        stream_bytes = self._quarter * self._blocks * self._block_bytes
+        for each in range(STREAMS):
+            self.block(0, stride.first).prefetch(quarter_bytes, each * stream_bytes + ahead_bytes)
+
+    def _panel(self, stream: Value | int) -> Value:
+        return self._task.column + stream * self._quarter
+
+
+@dataclass
+class _PackedPanel:
+    bundle: _Bundle
+    format: IntegerFormat
+    isa: Isa
+    stride: _Stride
+    stream: Value
+
+    def codes(self, block: Value) -> Iterator[StepCodes]:
+        steps = self.format.block_steps
+        for step, words in self.format.unpack_codes(self.bundle.block(self.stream, block), self.isa):
+            self.bundle.read_ahead(self.stride, self.stream, block * steps + step, steps)
+            yield step, words
+
+    def scales(self, block: Value) -> Iterator[StepScales]:
+        return self.format.unpack_scales(self.bundle.block(self.stream, block), self.isa)
 
 
 def integer_matmul(
@@ -69,71 +116,38 @@ def integer_matmul(
     format: IntegerFormat,
     isa: Isa,
 ) -> None:
-    blocks *= format.block_steps  # from here on, a block is 32 columns
-    bundle, block_bytes = _Bundle(task, out, panels, blocks, isa), format.block_bytes // format.block_steps
-    x_block_bytes = activations.block_bytes(format.group_columns)
+    bundle = _Bundle(task, matrix, out, panels, blocks, format.block_bytes, isa)
+    row_bytes = blocks * format.block_steps * activations.block_bytes(format.group_columns)
+    packed = partial(_PackedPanel, bundle, format, isa)
 
-    def unpack(stream: Value, block: Value) -> Iterator[Codes | Scales]:
-        step = bundle.panel(stream) * blocks + block
-        (matrix + step * block_bytes).prefetch(block_bytes, _PREFETCH_BYTES)
-        return format.unpack(matrix, step, isa)
+    def sweep(stride: _Stride, tallest: int, panel: Callable[[Value], Panel]) -> None:
+        for sums, rows, stream in bundle.tiles(stride, heights(tallest)):
+            sums.add_blocks([x + row * row_bytes for row in rows], panel(stream), stride.first, stride.end, format)
 
-    def adder(weights: Unpack) -> AddBlock:
-        return lambda sums, rows, stream, block: sums.add_block(
-            [x + (row * blocks + block) * x_block_bytes for row in rows], weights(stream, block), format
-        )
-
-    stride_bytes = _SHORT_STRIDE_BYTES * min(format.block_steps, 2)  # wide blocks cost more to find one's place in
-    staged = (bundle.rows >= _MANY_ROWS) & (format.largest_code < 128)  # whole bytes need no unpacking
-    with when(staged.equals(0)):
-        for first, end in bundle.strides(max(1, stride_bytes // block_bytes) * bundle.rows * bundle.rows):
-            bundle.sweep(first, end, heights(isa.tile_rows), adder(unpack))
-    with when(staged):
-        for first, end in bundle.strides(_LONG_STRIDE_COLUMNS // BLOCK_COLUMNS):
-            bundle.sweep(first, end, heights(isa.staged_rows), adder(_stage(bundle, first, end, unpack)))
+    with when(bundle.rows < _MANY_ROWS):
+        short = _SHORT_STRIDE_COLUMNS // format.block_columns
+        for stride in bundle.strides(short if format.largest_code < 128 else minimum(bundle.rows * bundle.rows, short)):
+            sweep(stride, isa.tile_rows, partial(packed, stride))
+    with when(bundle.rows >= _MANY_ROWS):
+        for stride in bundle.strides(_LONG_STRIDE_COLUMNS // format.block_columns):
+            staged = partial(StagedPanel, task.scratch, format, stride.first, stride.end)
+            for block in loop(stride.first, stride.end):
+                for stream in loop(0, bundle.streams):
+                    staged(stream).fill(packed(_Stride(block, block + 1, 1), stream), block)
+            sweep(stride, isa.staged_rows, staged)
 
 
 def float_matmul(
     task: Task, x: Pointer, matrix: Pointer, out: Pointer, panels: Value, blocks: Value, *, isa: Isa
 ) -> None:
-    bundle, columns = _Bundle(task, out, panels, blocks, isa), blocks * BLOCK_COLUMNS
-
-    def add_block(sums: Sums, rows: list[Value], stream: Value, block: Value) -> None:
-        for first in loop(block * BLOCK_COLUMNS, (block + 1) * BLOCK_COLUMNS, 4):
-            lines = matrix + (bundle.panel(stream) * columns + first) * PANEL_ROWS
-            lines.prefetch(4 * PANEL_ROWS * (4 if matrix.kind == F32 else 2), _PREFETCH_BYTES)
-            for i in range(4):
-                sums.add_outer_product([x + row * columns + first + i for row in rows], lines + i * PANEL_ROWS)
-
-    for first, end in bundle.strides(minimum(bundle.rows * bundle.rows, _LONG_STRIDE_COLUMNS // 2 // BLOCK_COLUMNS)):
-        bundle.sweep(first, end, float_heights(isa, PANEL_ROWS), add_block)
-
-
-def _stage(bundle: _Bundle, first: Value, end: Value, unpack: Unpack) -> Unpack:
-    """Unpacks some blocks of the bundle into scratch memory, and returns what reads them back."""
-
-    def slots(stream: Value, block: Value) -> Iterator[Pointer]:
-        count = sum(isinstance(field, Value) for item in items for field in item)
-        start = bundle.task.scratch + (stream * (end - first) + block - first) * (64 * count)
-        return (start + 64 * index for index in range(count))
-
-    for block in loop(first, end):
-        for stream in loop(0, bundle.streams):
-            items = list(unpack(stream, block))
-            vectors = (field for item in items for field in item if isinstance(field, Value))
-            for slot, vector in zip(slots(stream, block), vectors, strict=True):
-                slot[0] = vector
-
-    def read_back(stream: Value, block: Value) -> Iterator[Codes | Scales]:
-        places = slots(stream, block)
-
-        def load(like: Value) -> Value:
-            return next(places).view(like.kind).load(like.lanes)
-
-        for item in items:
-            if isinstance(item, Codes):
-                yield Codes(item.word, load(item.codes))
-            else:
-                yield Scales(*(load(each) for each in item if each is not None))
-
-    return read_back
+    columns, block_bytes = blocks * BLOCK_COLUMNS, _FLOAT_COLUMNS * PANEL_ROWS * (4 if matrix.kind == F32 else 2)
+    bundle = _Bundle(task, matrix, out, panels, columns // _FLOAT_COLUMNS, block_bytes, isa)
+    stride_bytes = minimum(_LEAST_STRIDE_BYTES * bundle.rows * bundle.rows, _MOST_STRIDE_BYTES)
+    for stride in bundle.strides(stride_bytes // block_bytes):
+        for sums, rows, stream in bundle.tiles(stride, float_heights(isa, PANEL_ROWS)):
+            for block in loop(stride.first, stride.end):
+                bundle.read_ahead(stride, stream, block, 1)
+                lines = bundle.block(stream, block).view(matrix.kind)
+                for column in range(_FLOAT_COLUMNS):
+                    numbers = [x + row * columns + block * _FLOAT_COLUMNS + column for row in rows]
+                    sums.add_outer_product(numbers, lines + column * PANEL_ROWS)

@@ -21,7 +21,7 @@ def period(bits: int) -> int:
     return 8 // math.gcd(8, bits)
 
 
-def _pieces(bits: int, index: int) -> Iterator[tuple[int, int, int]]:
+def pieces(bits: int, index: int) -> Iterator[tuple[int, int, int]]:
     """Each piece of a period's number: its byte, how far right that byte shifts into place, and the piece's mask."""
     each, spare = divmod(8, bits)
     if (late := index - each * (period(bits) * bits // 8)) < 0:
@@ -39,7 +39,7 @@ def squeeze(numbers: Bytes, bits: int, run: int) -> Bytes:
     runs = np.ascontiguousarray(numbers.view(f"V{run}").reshape(-1, period(bits)).T).view(np.uint8)
     out = np.zeros((len(runs) * bits // 8, runs.shape[1]), np.uint8)
     for index, each in enumerate(runs):
-        for byte, shift, mask in _pieces(bits, index):
+        for byte, shift, mask in pieces(bits, index):
             out[byte] |= (each & mask) * np.uint8(1 << shift)
     return np.ascontiguousarray(out.view(f"V{run}").T).view(np.uint8).reshape(*numbers.shape[:-1], -1)
 
@@ -48,8 +48,8 @@ def read_run(squeezed: Pointer, bits: int, run: int, index: int) -> Value:
     """Emits the code that undoes `squeeze` for one run."""
     periods, index = divmod(index, period(bits))
     first = squeezed + periods * period(bits) * bits // 8 * run
-    pieces = [(first + byte * run).load(run) >> shift & mask for byte, shift, mask in _pieces(bits, index)]
-    return reduce(or_, pieces)
+    parts = [(first + byte * run).load(run) >> shift & mask for byte, shift, mask in pieces(bits, index)]
+    return reduce(or_, parts)
 
 
 def planes(field: Bytes, bits: int, run: int) -> Bytes:

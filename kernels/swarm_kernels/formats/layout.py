@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 
 from swarm_kernels.vector import LANES, Pointer, Value
 
-LAYOUT_VERSION = 3  # raise it whenever the packed bytes of a given tensor change: it keys the workers' caches
+LAYOUT_VERSION = 4  # raise it whenever the packed bytes of a given tensor change: it keys the workers' caches
 PANEL_ROWS = LANES
 BLOCK_COLUMNS = 32  # activations share a scale over this many columns, and every format's block is a multiple of it
+STEP_WORDS = BLOCK_COLUMNS // 4
 
 Bytes = NDArray[np.uint8]
 
@@ -26,6 +27,8 @@ class Instructions(Protocol):
     def read(self, source: Pointer) -> Value: ...
 
     def look_up(self, table: Sequence[int], codes: Value) -> Value: ...
+
+    def bias(self, format: "IntegerFormat") -> int: ...
 
 
 class Format(ABC):
@@ -50,22 +53,19 @@ class Format(ABC):
         return self.name
 
 
-class Codes(NamedTuple):
-    """Columns 4 * word to 4 * word + 3 of a step: four bytes for each of the 16 rows."""
-
-    word: int
-    codes: Value
-
-
 class Scales(NamedTuple):
-    """Ends a group of columns. Its weights are scale * (code - zero), or scale * code + minimum."""
+    """Of a group of columns. Its weights are scale * (code - zero), or scale * code + minimum."""
 
     scale: Value
     minimum: Value | None = None
 
 
+StepCodes = tuple[Value, Iterator[Value]]  # a step, and its eight words: each four columns of the 16 rows, as bytes
+StepScales = tuple[Value, list[Scales]]  # a step, and the scales of its groups
+
+
 class IntegerFormat(Format):
-    """Kernels walk it in steps of 32 columns, however wide its blocks are."""
+    """Kernels walk a block in steps of 32 columns, however wide it is."""
 
     largest_code: int
     signed: bool = False
@@ -76,9 +76,22 @@ class IntegerFormat(Format):
     def block_steps(self) -> int:
         return self.block_columns // BLOCK_COLUMNS
 
+    @property
+    def terms(self) -> int:
+        """Of a group's `Scales`."""
+        return 2 if self.zero is None else 1
+
+    @property
+    def step_groups(self) -> int:
+        return BLOCK_COLUMNS // self.group_columns
+
     @abstractmethod
-    def unpack(self, matrix: Pointer, step: Value, cpu: Instructions) -> Iterator[Codes | Scales]:
-        """Emits the code that reads one step, a group at a time. Steps count on from panel to panel."""
+    def unpack_codes(self, block: Pointer, cpu: Instructions) -> Iterator[StepCodes]:
+        """Emits a loop over the block's steps. The codes come with the CPU's bias."""
+
+    @abstractmethod
+    def unpack_scales(self, block: Pointer, cpu: Instructions) -> Iterator[StepScales]:
+        """Emits a loop over the block's steps."""
 
 
 def interleave(field: Bytes, item_bytes: int) -> Bytes:

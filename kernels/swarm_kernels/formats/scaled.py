@@ -3,12 +3,11 @@
 A group of 16 or 32 weights is scale * (code - zero), or scale * code + minimum. The scale and the minimum belong to the
 block, and in a wide block each group has small integers that multiply them. A code may first pass through a table.
 
-A panel's block holds its scale and minimum, then each step's multipliers, then each step's codes.
+A panel's block holds its scale and minimum, then all its multipliers, then each step's codes.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import cycle
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -18,14 +17,16 @@ from swarm_kernels.formats.bits import period, read_run, squeeze
 from swarm_kernels.formats.layout import (
     BLOCK_COLUMNS,
     PANEL_ROWS,
+    STEP_WORDS,
     Bytes,
-    Codes,
     Instructions,
     IntegerFormat,
     Scales,
+    StepCodes,
+    StepScales,
     interleave,
 )
-from swarm_kernels.vector import F16, F32, I32, Pointer, Value, joined
+from swarm_kernels.vector import F16, F32, I8, I32, Pointer, Value, local, loop
 
 _WORD_BYTES = 4 * PANEL_ROWS
 
@@ -57,13 +58,12 @@ class Scaled(IntegerFormat):
     def __post_init__(self) -> None:
         self.block_columns = self.block_columns or self.stored_columns
         self.largest_code = max(map(abs, self.table or [128 if self.signed else 2**self.bits - 1]))
-        self._terms = 2 if self.zero is None else 1
-        self._multiplier_zero = 0 if self.zero is None else 2**self.multiplier_bits // 2
-        multipliers = PANEL_ROWS * self._terms * BLOCK_COLUMNS // self.group_columns  # of a step
-        self._multiplier_run = multipliers // period(self.multiplier_bits)
-        self._multiplier_bytes = multipliers * self.multiplier_bits // 8
-        self._head_bytes = PANEL_ROWS * self._terms * self.scale_bytes
-        self.block_bytes = self._head_bytes + self.block_steps * (self._multiplier_bytes + self.bits * _WORD_BYTES)
+        self.multiplier_zero = 0 if self.zero is None else 2**self.multiplier_bits // 2
+        multipliers = PANEL_ROWS * self.terms * self.block_columns // self.group_columns
+        self.multiplier_run = multipliers // period(self.multiplier_bits)
+        self.multipliers_start = PANEL_ROWS * self.terms * self.scale_bytes
+        self.codes_start = self.multipliers_start + multipliers * self.multiplier_bits // 8
+        self.block_bytes = self.codes_start + self.block_steps * self.bits * _WORD_BYTES
 
     def narrowed(self, columns: int) -> Self:
         """The same weights in narrower blocks, each with a copy of the scales, for a matrix that is cut that finely."""
@@ -79,9 +79,7 @@ class Scaled(IntegerFormat):
         scales, codes, multipliers = self.parse(stored)
         terms = self.decode_scales(scales)[:, None]  # (blocks, groups, 1 or 2)
         if multipliers is not None:
-            terms = terms * (multipliers.astype(np.float32) - self._multiplier_zero).reshape(
-                len(terms), -1, self._terms
-            )
+            terms = terms * (multipliers.astype(np.float32) - self.multiplier_zero).reshape(len(terms), -1, self.terms)
         levels = np.take(self.table, codes) if self.table else codes.view(np.int8)
         groups = levels.astype(np.float32).reshape(len(stored), -1, self.group_columns)
         values = groups * terms[..., :1] + terms[..., 1:] if self.zero is None else (groups - self.zero) * terms
@@ -96,30 +94,38 @@ class Scaled(IntegerFormat):
 
         fields = [by_panel(scales, self.scale_bytes).repeat(copies, axis=1)]
         if multipliers is not None:
-            fields.append(squeeze(by_panel(multipliers, 1), self.multiplier_bits, self._multiplier_run))
+            fields.append(squeeze(by_panel(multipliers, 1), self.multiplier_bits, self.multiplier_run))
         fields.append(squeeze(by_panel(codes, 4), self.bits, _WORD_BYTES))
         return np.concatenate([each.reshape(*fields[0].shape[:2], -1) for each in fields], axis=2)
 
-    def unpack(self, matrix: Pointer, step: Value, cpu: Instructions) -> Iterator[Codes | Scales]:
-        block, part = matrix + step // self.block_steps * self.block_bytes, step % self.block_steps
-        multipliers = block + self._head_bytes + part * self._multiplier_bytes
-        codes = block + self._head_bytes + self.block_steps * self._multiplier_bytes + part * self.bits * _WORD_BYTES
-        words = self.group_columns // 4
-        terms: list[Value] = []
-        for group in range(BLOCK_COLUMNS // self.group_columns):
-            for word in range(group * words, (group + 1) * words):
-                run = read_run(codes, self.bits, _WORD_BYTES, word)
-                yield Codes(word, cpu.look_up(self.table, run) if self.table else run)
-            terms = terms or self._read_terms(block, multipliers, cpu)  # no sooner, as they take up registers
-            yield Scales(*terms[group * self._terms : (group + 1) * self._terms])
+    def unpack_codes(self, block: Pointer, cpu: Instructions) -> Iterator[StepCodes]:
+        bias = cpu.bias(self)
 
-    def _read_terms(self, block: Pointer, multipliers: Pointer, cpu: Instructions) -> list[Value]:
-        """For each of a step's groups: its scale, then its minimum."""
-        terms = [self.read_scales(block + term * PANEL_ROWS * self.scale_bytes, cpu) for term in range(self._terms)]
-        if not (bits := self.multiplier_bits):
-            return terms
-        numbers = joined([read_run(multipliers, bits, self._multiplier_run, run) for run in range(period(bits))])
-        return [
-            (numbers[at : at + PANEL_ROWS].to(I32, signed=False) - self._multiplier_zero).to(F32) * term
-            for at, term in zip(range(0, numbers.lanes, PANEL_ROWS), cycle(terms))
-        ]
+        def word(codes: Pointer, index: int) -> Value:
+            run = read_run(codes, self.bits, _WORD_BYTES, index)
+            return cpu.look_up([level + bias for level in self.table], run) if self.table else run + bias
+
+        for step in loop(0, self.block_steps):
+            codes = block + self.codes_start + step * self.bits * _WORD_BYTES
+            yield step, (word(codes, index) for index in range(STEP_WORDS))
+
+    def unpack_scales(self, block: Pointer, cpu: Instructions) -> Iterator[StepScales]:
+        terms = [self.read_scales(block + term * PANEL_ROWS * self.scale_bytes, cpu) for term in range(self.terms)]
+        multipliers = self._unpack_multipliers(block) if self.multiplier_bits else None
+
+        def scales(group: Value) -> Scales:
+            if multipliers is None:
+                return Scales(*terms)
+            places = (multipliers + (group * self.terms + term) * PANEL_ROWS for term in range(self.terms))
+            return Scales(*(place.load().to(I32).to(F32) * term for place, term in zip(places, terms, strict=True)))
+
+        for step in loop(0, self.block_steps):
+            yield step, [scales(step * self.step_groups + group) for group in range(self.step_groups)]
+
+    def _unpack_multipliers(self, block: Pointer) -> Pointer:
+        """To signed bytes on the stack, all at once and so in wide vectors."""
+        bits, run = self.multiplier_bits, self.multiplier_run
+        numbers = local(I8, period(bits) * run)
+        for index in range(period(bits)):
+            numbers[index * run] = read_run(block + self.multipliers_start, bits, run, index) - self.multiplier_zero
+        return numbers
