@@ -27,7 +27,7 @@ def test_every_kind_of_row_gets_its_answer_or_its_error_in_order(model, workers,
         "not text": {"prompt": ["a", "b"]},
         "temperature cannot be": {"prompt": "Hi", "temperature": "hot"},
         "leaves no room": "x" * 2000,
-        "leave logprobs out": request(messages=HI, logprobs=True),
+        "does not support stream": request(messages=HI, stream=True),
         "'temprature' is not supported": request(messages=HI, temprature=0),
         "url is not supported": request("/v1/embeddings", input="Hi"),
     }
@@ -50,6 +50,24 @@ def test_every_kind_of_row_gets_its_answer_or_its_error_in_order(model, workers,
     assert chat["usage"]["total_tokens"] == short.prompt_tokens + 2
     for cause, record in zip(bad, rest[6:], strict=True):
         assert cause in str(record["error"]) and "text" not in record
+
+
+def test_rows_have_the_servers_parameters_and_a_misspelt_one_is_reported(model, workers, tmp_path):
+    fixed = {"type": "json_schema", "json_schema": {"schema": {"const": "a"}}}
+    rows = [
+        {"prompt": "Hi", "n": 2, "logprobs": True, "max_tokens": 3, "logit_bias": {ord("x"): 100}},
+        {"prompt": "Hi", "response_format": fixed, "temprature": 0, "topic": "mine"},
+        request(messages=HI, n=2, response_format=fixed),
+    ]
+    file, out = tmp_path / "in.jsonl", tmp_path / "out"
+    file.write_text("\n".join(map(json.dumps, rows)))
+    errors = root("batch", model, file, "-o", out, "--workers", workers).stderr
+    assert "'temprature' on line 2 is ignored" in errors and "topic" not in errors
+    biased, shaped, asked = records(out)
+    assert [each["text"] for each in (biased, *biased["choices"])] == ["xxx"] * 3
+    assert [token["token"] for token in biased["logprobs"]["content"]] == ["x"] * 3
+    choices = asked["response"]["body"]["choices"]
+    assert [json.loads(text) for text in (shaped["text"], *(c["message"]["content"] for c in choices))] == ["a"] * 3
 
 
 @pytest.fixture(scope="module")

@@ -74,6 +74,12 @@ def test_an_unclear_file_is_refused(source, name, content, cause):
         source(name, content)
 
 
+def test_only_columns_that_resemble_an_option_get_a_warning(source):
+    table = source("a.csv", "prompt,Max Token,topic,author,sytem,n,seed\na,1,b,c,d,2,3\n")
+    assert list(table.warnings) == ["max_token", "sytem", "n"]
+    assert table.warnings["max_token"].endswith("did you mean max_tokens?")
+
+
 def test_an_input_that_changes_stops_the_job(source):
     rows = iter(source())
     next(rows)

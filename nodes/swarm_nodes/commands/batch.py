@@ -39,6 +39,8 @@ def batch(
     from swarm_tools.batch.source import Source
 
     defaults, source = Defaults(sampling.keywords(), template.system, template.thinking, raw), Source(file, file_format)
+    for warning in source.warnings.values():
+        terminal.say(f"Warning: {warning}")
     with open_output(out, source) as output:
         job = Job(source, output, defaults, {"quant": options.quant, "context": options.context})
         with load(model, options, replicas="auto") as llm:

@@ -8,10 +8,12 @@ from typing import Any
 from swarm import Answer, AsyncSwarm, InputError, Swarm
 from swarm_tools.batch import openai
 from swarm_tools.batch.output import Output, Stamp, short_hash
-from swarm_tools.batch.questions import Defaults, ask
+from swarm_tools.batch.questions import Defaults, ask, plain_exchange
 from swarm_tools.batch.rows import Row
 from swarm_tools.batch.source import Source
 from swarm_tools.batch.window import in_order
+from swarm_tools.dialects.exchange import Exchange
+from swarm_tools.dialects.parameters import without_nulls
 
 _RUNNING_PER_REPLICA = 128  # twice what one computes at once, so that a freed place is taken in the next step
 _MOST_RUNNING = 1000  # within the engine's queue
@@ -47,18 +49,22 @@ class Job:
         try:
             if row.problem:
                 raise InputError(row.problem)
-            defaults = self._defaults
-            answer = await (openai.ask_request(llm, row, defaults) if as_openai else ask(llm, row.fields, defaults))
-            self.prompt_tokens += answer.prompt_tokens
-            self.new_tokens += len(answer.tokens)
-            return labels | (openai.reply(row, answer) if as_openai else _reply(answer))
+            exchange = openai.exchange(row) if as_openai else plain_exchange(row, self._defaults.raw)
+            answers = await ask(llm, exchange, self._defaults)
+            self.prompt_tokens += sum(answer.prompt_tokens for answer in answers)
+            self.new_tokens += sum(len(answer.tokens) for answer in answers)
+            return labels | (openai.reply(row, exchange, answers) if as_openai else _reply(exchange, answers))
         except InputError as error:
             message = str(error)
-        except RecursionError:
-            message = "the row is nested too deeply: flatten it"
         return labels | (openai.refusal(row, message) if as_openai else {"error": f"line {row.line}: {message}"})
 
 
-def _reply(answer: Answer) -> dict[str, Any]:
-    counts = {"prompt_tokens": answer.prompt_tokens, "completion_tokens": len(answer.tokens)}
-    return {"text": answer.text, "finish_reason": answer.finish_reason, **counts}
+def _reply(exchange: Exchange, answers: list[Answer]) -> dict[str, Any]:
+    """The first answer's keys stand in the record itself."""
+    records = []
+    for answer, choice in zip(answers, exchange.reply(answers)["choices"], strict=True):
+        counts = {"prompt_tokens": answer.prompt_tokens, "completion_tokens": len(answer.tokens)}
+        extras = {name: answer.message.get(name) for name in ("reasoning_content", "tool_calls")}
+        said = {"text": choice.get("text", answer.text), "finish_reason": answer.finish_reason}
+        records.append(said | counts | without_nulls(extras | {"logprobs": choice["logprobs"]}))
+    return records[0] | ({"choices": records} if records[1:] else {})

@@ -1,28 +1,26 @@
-"""What a row asks of the model. A parameter is honoured or refused, never dropped."""
+"""What a row asks of the model, as a request in OpenAI's dialect."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from swarm import Answer, AsyncSwarm, InputError
 from swarm.generation.sampling import Sampling
+from swarm_tools.batch.rows import Row
+from swarm_tools.dialects.chat import Chat
+from swarm_tools.dialects.completions import Completions
+from swarm_tools.dialects.exchange import Exchange
+from swarm_tools.dialects.parameters import PARAMETERS, lookalike, without_nulls
 
 NUMBERS = "max_tokens", *(each.name for each in dataclasses.fields(Sampling))
-PARAMETERS = *NUMBERS, "max_completion_tokens", "stop"
-
-# OpenAI's parameters that are not implemented, each with the values at which it asks for nothing.
-UNSUPPORTED: dict[str, tuple[Any, ...]] = {
-    **dict.fromkeys(["n", "best_of"], (1,)),
-    **dict.fromkeys(["stream", "echo", "logprobs"], (False,)),
-    **dict.fromkeys(["tools", "functions"], ([],)),
-    **dict.fromkeys(["tool_choice", "function_call"], ("none", "auto")),
-    **dict.fromkeys(["reasoning_effort", "verbosity", "suffix", "audio", "prediction", "web_search_options"], ()),
-    "top_logprobs": (0,),
-    "logit_bias": ({},),
-    "response_format": ({"type": "text"},),
-    "modalities": (["text"],),
-}
+# A plain row's options. Fewer than a request may have, since its other fields are its owner's data.
+_OPTIONS = (
+    *NUMBERS,
+    *("max_completion_tokens", "stop", "n", "logprobs", "top_logprobs", "echo", "logit_bias", "response_format"),
+    *("tools", "tool_choice", "parallel_tool_calls", "reasoning_effort", "chat_template_kwargs"),
+)
+_MEANT = PARAMETERS | {"system", "think"}
 
 
 @dataclass(frozen=True)
@@ -35,42 +33,39 @@ class Defaults:
     raw: bool = False
 
 
-async def ask(llm: AsyncSwarm, fields: Mapping[str, Any], defaults: Defaults) -> Answer:
-    given = {name: value for name, value in fields.items() if value is not None}
-    options: dict[str, Any] = {**defaults.sampling, **_options(given)}
+def plain_exchange(row: Row, raw: bool) -> Exchange:
+    given = without_nulls(dict(row.fields))
+    body = {name: given[name] for name in _OPTIONS if name in given}
     if ("prompt" in given) == ("messages" in given):
         raise InputError("a row needs either a prompt or messages: give exactly one of the two")
     if "messages" in given:
         messages = given["messages"]
-        if not (isinstance(messages, list) and messages and isinstance(messages[0], dict)):
-            raise InputError('messages is not a conversation: give a list such as [{"role": "user", "content": "Hi"}]')
     elif not (isinstance(prompt := given["prompt"], str) and prompt):
         raise InputError("the prompt is empty or is not text: give one string")
-    elif not defaults.raw:
+    elif not raw:
         messages = [{"role": "user", "content": prompt}]
     elif "system" in given:
         raise InputError("a system message needs the chat template: leave it out, or leave out --raw")
     else:
-        continued: Answer = await llm.generate(prompt, **options)
-        return continued
-    has_own = messages[0].get("role") in ("system", "developer")
-    if (system := given.get("system", None if has_own else defaults.system)) is not None:
-        messages = [{"role": "system", "content": system}, *messages]
-    answer: Answer = await llm.chat(messages, think=defaults.think, **options)
-    return answer
+        return Completions(body | {"prompt": prompt})
+    exchange = Chat(body | {"messages": messages})
+    if "system" in given:
+        exchange.prompts[0].insert(0, {"role": "system", "content": given["system"]})
+    return exchange
 
 
-def _options(given: Mapping[str, Any]) -> dict[str, Any]:
-    for name, neutral in UNSUPPORTED.items():
-        if name in given and not any(type(given[name]) is type(each) and given[name] == each for each in neutral):
-            raise InputError(f"this value of {name} is not supported in a batch: leave {name} out")
-    options = {name: _whole(given[name]) for name in PARAMETERS if name in given}
-    limit = options.pop("max_completion_tokens", None)
-    if limit is not None and options.setdefault("max_tokens", limit) != limit:
-        raise InputError("max_tokens and max_completion_tokens differ: give only one")
-    return options
+def slips(row: Row) -> Iterator[tuple[str, str]]:
+    """The fields that a plain row's answer ignores though they look like options, each with that option."""
+    for name in *row.fields, *row.other_columns:
+        if (name in row.other_columns or name not in (*_OPTIONS, "system")) and (meant := lookalike(name, _MEANT)):
+            yield name, meant
 
 
-def _whole(value: Any) -> Any:
-    """pandas writes 12 as 12.0 in a column that has gaps."""
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+async def ask(llm: AsyncSwarm, exchange: Exchange, defaults: Defaults) -> list[Answer]:
+    exchange.options = {**defaults.sampling, **exchange.options}
+    if exchange.templated:
+        exchange.options.setdefault("think", defaults.think)
+        (messages,) = exchange.prompts
+        if defaults.system is not None and messages[0].get("role") not in ("system", "developer"):
+            messages.insert(0, {"role": "system", "content": defaults.system})
+    return [await each for each in exchange.ask(llm, stream=False)]

@@ -1,7 +1,7 @@
 """What every kind of input file is made of, and what it is read into."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TextIO
 
@@ -14,6 +14,7 @@ class Row:
     line: int  # where it starts, from 1
     fields: Mapping[str, Any] = field(default_factory=dict)
     problem: str | None = None  # why it has no fields
+    other_columns: Sequence[str] = ()  # of a table: those that are left out of `fields`
 
 
 class Line(NamedTuple):

@@ -9,11 +9,13 @@ from typing import Literal
 
 from swarm import InputError
 from swarm_tools.batch.openai import is_request
+from swarm_tools.batch.questions import slips
 from swarm_tools.batch.rows import Line, Row, problem_with, read_lines
 from swarm_tools.batch.table import read_table
 
 Format = Literal["jsonl", "csv", "lines"]
 _BY_SUFFIX: dict[str, Format] = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".csv": "csv", ".tsv": "csv"}
+_MOST_WARNINGS = 10
 
 
 class Source:
@@ -23,9 +25,11 @@ class Source:
         self.path, self._format = path, file_format or _BY_SUFFIX.get(path.suffix.lower())
         self._version = self._stat()
         self.count, self.has_openai_requests, digest = 0, False, hashlib.sha256()
+        self.warnings: dict[str, str] = {}  # by the field that each is about
         for row in self:
             self.count += 1
             self.has_openai_requests |= is_request(row)
+            self._note_slips(row)
             digest.update(json.dumps([row.fields, row.problem is None], sort_keys=True).encode())
         if not self.count:
             raise InputError(f"{path} has no rows: put at least one prompt in it")
@@ -40,6 +44,11 @@ class Source:
                 self._check_unchanged()
             except InputError as error:
                 raise InputError(f"in {self.path}, {error}") from None
+
+    def _note_slips(self, row: Row) -> None:
+        for name, meant in slips(row) if len(self.warnings) < _MOST_WARNINGS else ():
+            doubt = "it is no option in such a row" if name == meant else f"did you mean {meant}?"
+            self.warnings.setdefault(name, f"{name!r} on line {row.line} is ignored, as your own data: {doubt}")
 
     def _rows(self, lines: Iterator[Line]) -> Iterator[Row]:
         if not (first := next((line for line in lines if line.text.strip()), None)):

@@ -19,6 +19,7 @@ _HEADER_WITHIN_LINES = 20
 def read_table(lines: Iterator[Line]) -> Iterator[Row]:
     csv.field_size_limit(2 * MAX_ROW_CHARACTERS + 2)  # more than `_cells` ever hands over
     names, delimiter = _header(lines)
+    others = [name for name in names if name not in _COLUMNS]
     for line in lines:
         try:
             cells = _cells(line, lines, delimiter)
@@ -30,7 +31,8 @@ def read_table(lines: Iterator[Line]) -> Iterator[Row]:
             yield Row(line.number, problem=problem + repr(delimiter))
         elif any(cells) and _names(cells) != names:  # files joined end to end repeat the header
             named = zip(names, cells, strict=False)
-            yield Row(line.number, {name: _value(name, cell) for name, cell in named if cell and name in _COLUMNS})
+            fields = {name: _value(name, cell) for name, cell in named if cell and name in _COLUMNS}
+            yield Row(line.number, fields, other_columns=others)
 
 
 def _header(lines: Iterator[Line]) -> tuple[list[str], str]:

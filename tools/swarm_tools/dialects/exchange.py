@@ -12,7 +12,7 @@ from swarm_tools.dialects.parameters import LABELS, lookalike, shared_options, w
 
 Json = dict[str, Any]
 MOST_ANSWERS = 128  # to one request
-_MOST_FIELDS = 100
+_MOST_FIELDS, _MOST_DEPTH = 100, 64
 
 
 class Exchange(ABC):
@@ -24,8 +24,7 @@ class Exchange(ABC):
 
     def __init__(self, request: object) -> None:
         body = Fields(request)
-        if len(body.given) > _MOST_FIELDS:
-            raise InputError(f"the body has over {_MOST_FIELDS} fields: send only the API's own")
+        _check_size(body.given)
         self.id, self.created = secrets.token_hex(12), int(time.time())
         self.model, self.streamed = body.get("model", str) or "", bool(body.get("stream", bool))
         self.prompts: list[Any] = []
@@ -73,3 +72,14 @@ class Exchange(ABC):
     def failure(self, error: Json) -> Iterator[Json]:
         """`error` is the body that would have gone with an error's status."""
         yield error
+
+
+def _check_size(body: Json) -> None:
+    if len(body) > _MOST_FIELDS:
+        raise InputError(f"the body has over {_MOST_FIELDS} fields: send only the API's own")
+    level: list[Any] = [body]
+    for _ in range(_MOST_DEPTH):
+        inner = (each for outer in level for each in (outer.values() if isinstance(outer, dict) else outer))
+        if not (level := [each for each in inner if isinstance(each, dict | list)]):
+            return
+    raise InputError(f"the body is nested over {_MOST_DEPTH} deep: flatten it")

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from swarm import InputError
 
 Value = TypeVar("Value")
+_MOST_ITEMS = 20_000
 _KINDS = {str: "a string", int: "a whole number", bool: "true or false", list: "a list", dict: "an object"}
 
 
@@ -35,7 +36,7 @@ class Fields:
     def choice(self, name: str, meanings: Mapping[str | None, Value]) -> Value:
         if (value := self.get(name, str)) not in meanings:
             choices = ", ".join(filter(None, meanings))
-            raise InputError(f"{self._prefix}{name} cannot be {value and value[:50]!r}: choose from {choices}")
+            raise InputError(f"{self._prefix}{name} cannot be {value!r:.50}: choose from {choices}")
         return meanings[value]
 
     def pick(self, *names: str) -> dict[str, Any]:
@@ -46,7 +47,9 @@ class Fields:
         return Fields(self.get(name, dict) or {}, self._prefix + name)
 
     def parts(self, name: str) -> list["Fields"]:
-        return [Fields(each, f"{self._prefix}{name}[{at}]") for at, each in enumerate(self.get(name, list) or ())]
+        if len(items := self.get(name, list) or ()) > _MOST_ITEMS:
+            raise InputError(f"{self._prefix}{name} has over {_MOST_ITEMS:,} items: send fewer")
+        return [Fields(each, f"{self._prefix}{name}[{at}]") for at, each in enumerate(items)]
 
     def blocks(self, name: str) -> list["Fields"]:
         """Content: a list of typed parts, or a string that stands for one part of text."""
@@ -54,4 +57,4 @@ class Fields:
         return [Fields({"type": "text", "text": text})] if isinstance(text, str) else self.parts(name)
 
     def unsupported(self, name: str) -> InputError:
-        return InputError(f"this value of {self._prefix}{name} is not supported: leave it out")
+        return InputError(f"{self._prefix}{name} cannot be {self.given[name]!r:.50} here: leave it out")

@@ -31,18 +31,17 @@ class Messages(Blocks):
         system = _system(body.blocks("system"))
         turns = [turn for message in body.parts("messages") for turn in self._turns(message)]
         self.prompts = [system + turns]
-        output, choice, variables = body.part("output_config"), body.part("tool_choice"), "chat_template_kwargs"
+        output, choice = body.part("output_config"), body.part("tool_choice")
         thinking, effort = body.part("thinking"), output.choice("effort", EFFORTS)
-        self.skipped += [f"the field thinking.{name}" for name in thinking.pick("budget_tokens")]
         forced = function(choice.need("name", str)) if choice.raw("type") == "tool" else None
-        think = thinking.choice("type", _THINKING) and (effort or True)
         self.options |= {
             "schema": schema_of(body.part("output_format") if "output_format" in body.given else output.part("format")),
             "tools": list(self._functions.values()) or None,
             "tool_choice": forced or choice.choice("type", _CHOICES),
             "parallel_tool_calls": False if choice.get("disable_parallel_tool_use", bool) else None,
-            "think": None if "enable_thinking" in body.part(variables).given else think,
-            "template_variables": body.get(variables, dict),
+            "think": thinking.choice("type", _THINKING) and (effort or True),
+            "thinking_budget": thinking.get("budget_tokens", int),
+            "template_variables": body.get("chat_template_kwargs", dict),
             "continue_last": True if turns and turns[-1]["role"] == "assistant" else None,
         }
 

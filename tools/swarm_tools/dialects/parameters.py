@@ -85,11 +85,11 @@ def without_nulls(values: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def lookalike(name: str) -> str | None:
-    """The parameter that `name` is, or may be a slip for."""
-    return _closest(name[:40].lower())
-
-
 @lru_cache(maxsize=1024)
-def _closest(name: str) -> str | None:
-    return next(iter(get_close_matches(name, sorted(PARAMETERS), 1, cutoff=0.8)), None)
+def _closest(name: str, known: frozenset[str]) -> str | None:
+    return next(iter(get_close_matches(name, known, 1, cutoff=0.8)), None)
+
+
+def lookalike(name: str, known: frozenset[str] = PARAMETERS) -> str | None:
+    """The parameter that `name` is, or may be a slip for."""
+    return _closest(name[:40].lower(), known)

@@ -35,7 +35,8 @@ class Responses(Blocks):
         if body.get("truncation", str) == "auto":
             raise body.unsupported("truncation")
         self._numbers, self._tools, self._functions = count(), dict[str, _Tool](), list[Json]()
-        self._messages = [{"role": "system", "content": text}] if (text := body.get("instructions", str)) else []
+        instructions = body.get("instructions", str)
+        self._messages: list[Json] = [{"role": "system", "content": instructions}] if instructions else []
         self._add_tools(body)
         given = body.raw("input")
         for item in [Fields({"role": "user", "content": given})] if isinstance(given, str) else body.parts("input"):

@@ -1,0 +1,136 @@
+"""What each API's requests mean to the library, with no model."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from swarm import Answer, InputError, Piece
+from swarm.text.tool_calls import ToolCall, ToolCallDelta
+from swarm_tools.dialects.chat import Chat
+from swarm_tools.dialects.completions import Completions
+from swarm_tools.dialects.messages import Messages
+from swarm_tools.dialects.parameters import PARAMETERS
+from swarm_tools.dialects.responses import Responses
+
+HI = [{"role": "user", "content": "Hi"}]
+LEAST = {Chat: {"messages": HI}, Completions: {"prompt": "Hi"}, Responses: {"input": "Hi"}, Messages: {"messages": HI}}
+SHAPE = {"type": "object"}
+
+
+def text(words):
+    return [{"type": "text", "text": words}]
+
+
+@pytest.mark.parametrize("dialect", LEAST)
+@pytest.mark.parametrize(
+    "extra",
+    [{"temprature": 0}, {"mirostat": 2}, {"grammar": "root"}, {"best_of": 2}, {"max_tokens": 1, "n_predict": 2}],
+    ids=str,
+)
+def test_a_parameter_that_is_not_honoured_is_refused(dialect, extra):
+    with pytest.raises(InputError, match=next(iter(extra))):
+        dialect(LEAST[dialect] | extra)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "extra", "cause"),
+    [
+        (Chat, {"novelty": 1}, "novelty"),
+        (Chat, {"top_logprobs": 2}, "needs logprobs"),
+        (Chat, {"response_format": {"type": "json_schema"}}, "schema is missing"),
+        (Chat, {"response_format": {"type": "xml"}}, "choose from"),
+        (Chat, {"n": 0}, "1 to 128"),
+        (Chat, {"stream": "yes"}, "true or false"),
+        (Completions, {"suffix": "end"}, "suffix"),
+        (Completions, {"prompt": [[]]}, "not text"),
+        (Responses, {"previous_response_id": "resp_1"}, "stores nothing"),
+        (Responses, {"n": 2}, "'n'"),
+        (Responses, {"input": [{"role": "user", "content": [{"type": "input_image"}]}]}, "input_image"),
+        (Messages, {"response_format": {"type": "json_object"}}, "response_format"),
+        (Messages, {"messages": [{"role": "user", "content": [{"type": "image"}]}]}, r"content\[0\].*image"),
+    ],
+)
+def test_what_an_api_cannot_do_is_refused(dialect, extra, cause):
+    with pytest.raises(InputError, match=cause):
+        dialect(LEAST[dialect] | extra)
+
+
+def test_values_that_ask_for_nothing_pass():
+    neutral = {"n": 1, "best_of": 1, "mirostat": 0, "stop": None, "tools": [], "logprobs": False, "max_tokens": -1}
+    assert Chat(LEAST[Chat] | neutral | {"response_format": {"type": "text"}, "user": "me"}).options == {}
+
+
+def test_what_codex_sends():
+    patch = {"type": "custom", "name": "patch", "format": {"type": "grammar", "definition": "start: /.+/"}}
+    exchange = Responses(
+        {
+            "instructions": "Code.",
+            "input": [
+                {"type": "message", "role": "developer", "content": [{"type": "input_text", "text": "Rules"}]},
+                {"type": "reasoning", "summary": [], "content": [{"type": "reasoning_text", "text": "Hm"}]},
+                {"type": "custom_tool_call", "call_id": "c", "name": "patch", "namespace": "files", "input": "+a"},
+                {"type": "custom_tool_call_output", "call_id": "c", "output": [{"type": "input_image"}]},
+            ],
+            "tools": [{"type": "namespace", "name": "files", "tools": [patch]}, {"type": "web_search"}],
+            "reasoning": {"summary": "auto", "effort": "xhigh"},
+            "include": ["reasoning.encrypted_content"],
+            **{"store": False, "prompt_cache_key": "k", "client_metadata": {}, "added_next_year": 1},
+        }
+    )
+    call = {"id": "c", "type": "function", "function": {"name": "files__patch", "arguments": '{"input": "+a"}'}}
+    assert exchange.prompts[0] == [
+        {"role": "system", "content": "Code."},
+        {"role": "developer", "content": text("Rules")},
+        {"role": "assistant", "content": [], "reasoning_content": "Hm", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "c", "content": text("[input_image left out: this model reads only text]")},
+    ]
+    assert exchange.skipped == ["the hosted tool web_search", "the field added_next_year"]
+    assert exchange.options["think"] == "high" and "start: /.+/" in str(exchange.options["tools"])
+
+    made = ToolCall("d", "files__patch", '{"input": "-b"}')
+    answer = Answer("", [1], "tool_calls", 1, 1, 1, tool_calls=[made])
+    piece = Piece("", 1, answer, tool_calls=[ToolCallDelta(0, made.id, made.name, made.arguments)])
+    item = list(exchange.events(0, piece))[-1]["item"]
+    assert [item[key] for key in ("type", "namespace", "name", "input")] == ["custom_tool_call", "files", "patch", "-b"]
+
+
+def test_what_claude_code_sends():
+    found = {"type": "tool_result", "tool_use_id": "c", "content": [{"type": "tool_reference", "tool_name": "Fetch"}]}
+    added = {"type": "tool_definition", "definition": {"name": "Fetch", "input_schema": SHAPE}}
+    exchange = Messages(
+        {
+            "system": "x-anthropic-billing-header: cch=1f;\nCode.",
+            "messages": [
+                {"role": "assistant", "content": [{"type": "tool_use", "id": "c", "name": "Find", "input": {}}]},
+                {"role": "user", "content": [*text("Go on"), found]},
+                {"role": "system", "content": [*text("Linux"), {"type": "tool_addition", "tool": added}]},
+            ],
+            "tools": [{"name": "Find", "input_schema": SHAPE}, {"type": "web_search_20250305", "name": "web_search"}],
+            **{"thinking": {"type": "adaptive"}, "output_config": {"effort": "medium"}, "max_tokens": 128_000},
+            **{"context_management": {"edits": []}, "metadata": {"user_id": "u"}},
+        }
+    )
+    system, _, result, user, reminder = exchange.prompts[0]
+    assert (system["content"], user["content"], reminder["content"]) == ("Code.", text("Go on"), text("Linux"))
+    assert (result["role"], result["content"]) == ("tool", text("The tool Fetch is available.\n"))
+    assert [tool["function"]["name"] for tool in exchange.options["tools"]] == ["Find", "Fetch"]
+    assert (exchange.options["think"], exchange.skipped) == ("medium", ["the hosted tool web_search_20250305"])
+
+
+NAMES = [*sorted(PARAMETERS), "messages", "input", "prompt", "system", "thinking", "reasoning", "text", "output_config"]
+WORDS = ["type", "role", "content", "name", "text", "user", "function", "custom", "tool_result", "format", "tools"]
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers(-1, 2) | st.just(0.5) | st.sampled_from(WORDS),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(WORDS), inner, max_size=3),
+    max_leaves=8,
+)
+
+
+@given(st.lists(st.tuples(st.sampled_from(NAMES), VALUES), min_size=10, max_size=10))
+def test_any_value_in_any_field_is_read_or_refused(changes):
+    for dialect, least in LEAST.items():
+        for name, value in changes:
+            try:
+                assert dialect(least | {name: value}).prompts
+            except InputError as error:
+                assert ": " in str(error)
