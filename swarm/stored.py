@@ -57,5 +57,5 @@ def load_stored() -> Stored:
         if unknown := values.keys() - {field.name for field in fields(Stored)}:
             raise InputError(f"there is no setting {min(unknown)!r}")
         return Stored(**values)
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, RecursionError) as error:
         raise InputError(f"cannot use {path} ({error}): correct it, or delete it and pair again") from None

@@ -14,23 +14,29 @@ from nodes.programs import started
 from support.daemons import wait_until
 
 HI = [{"role": "user", "content": "Hi"}]
+_STRICT = {"max_retries": 0, "_strict_response_validation": True}
 
 
 class Server:
     def __init__(self, process, log_file, key):
         self.process, self._log_file, self._key = process, log_file, key or "none"
-        self.url = re.search(r"http://\S+", process.stdout.readline().decode() or self.log)[0]
+        greeting = process.stdout.readline().decode()
+        assert greeting, self.log
+        self.url = re.search(r"http://\S+", greeting)[0]
         self.http = httpx.Client(base_url=self.url, timeout=200, trust_env=False)
 
     @cached_property
     def openai(self):
-        options = {"max_retries": 0, "_strict_response_validation": True}
-        return openai.OpenAI(base_url=f"{self.url}/v1", api_key=self._key, **options)
+        return openai.OpenAI(base_url=f"{self.url}/v1", api_key=self._key, **_STRICT)
+
+    @cached_property
+    def lax_openai(self):
+        """For text completions, in which OpenAI sends nulls that its own types do not allow."""
+        return openai.OpenAI(base_url=f"{self.url}/v1", api_key=self._key, max_retries=0)
 
     @cached_property
     def anthropic(self):
-        options = {"max_retries": 0, "_strict_response_validation": True, "timeout": 200}
-        return anthropic.Anthropic(base_url=self.url, api_key=self._key, **options)
+        return anthropic.Anthropic(base_url=self.url, api_key=self._key, timeout=200, **_STRICT)
 
     @property
     def log(self):

@@ -74,7 +74,10 @@ def test_what_codex_sends():
             "tools": [{"type": "namespace", "name": "files", "tools": [patch]}, {"type": "web_search"}],
             "reasoning": {"summary": "auto", "effort": "xhigh"},
             "include": ["reasoning.encrypted_content"],
-            **{"store": False, "prompt_cache_key": "k", "client_metadata": {}, "added_next_year": 1},
+            "store": False,
+            "prompt_cache_key": "k",
+            "client_metadata": {},
+            "added_next_year": 1,
         }
     )
     call = {"id": "c", "type": "function", "function": {"name": "files__patch", "arguments": '{"input": "+a"}'}}
@@ -106,8 +109,11 @@ def test_what_claude_code_sends():
                 {"role": "system", "content": [*text("Linux"), {"type": "tool_addition", "tool": added}]},
             ],
             "tools": [{"name": "Find", "input_schema": SHAPE}, {"type": "web_search_20250305", "name": "web_search"}],
-            **{"thinking": {"type": "adaptive"}, "output_config": {"effort": "medium"}, "max_tokens": 128_000},
-            **{"context_management": {"edits": []}, "metadata": {"user_id": "u"}},
+            "thinking": {"type": "adaptive"},
+            "output_config": {"effort": "medium"},
+            "max_tokens": 128_000,
+            "context_management": {"edits": []},
+            "metadata": {"user_id": "u"},
         }
     )
     system, _, result, user, reminder = exchange.prompts[0]

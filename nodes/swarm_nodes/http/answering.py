@@ -84,7 +84,7 @@ def _counted(served: Served) -> Iterator[None]:
         outcome = "answered"
     except Exception as error:
         outcome = "failed"
-        log.warning("%s: %.500s", served.name, error, exc_info=not isinstance(error, SwarmError | RecursionError))
+        log.warning("%s: %.500s", served.name, error, exc_info=not isinstance(error, SwarmError))
         raise
     finally:
         served.tally.active -= 1

@@ -12,7 +12,7 @@ from swarm_nodes.http.models import Models
 
 
 def make_app(models: Models, key: str | None, places: int) -> FastAPI:
-    failures = HTTPException, SwarmError, RecursionError, Exception
+    failures = HTTPException, SwarmError, Exception
     app = FastAPI(openapi_url=None, exception_handlers=dict.fromkeys(failures, refuse))
     for router in api.router(models, places), live.router(models), metrics.router(models), page.router():
         app.include_router(router)

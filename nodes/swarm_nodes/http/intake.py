@@ -56,7 +56,7 @@ def _check_size(size: int) -> None:
 def _parse(body: bytearray, dialect: Dialect) -> Exchange:
     try:
         request = json.loads(body, parse_constant=_refuse_constant)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"the body is not JSON ({error}): correct it") from None
     return dialect(request)
 
