@@ -30,7 +30,7 @@ class Swarm:
             self._finalize = weakref.finalize(self, cleanup.pop_all().close)
         self.calls = Calls(self._deployment)
         self.model, self.text = self._deployment.model, self._deployment.text
-        self.bytes_pushed, self.load_seconds = self._deployment.bytes_pushed, perf_counter() - started
+        self.load_seconds = perf_counter() - started
 
     def __enter__(self) -> Self:
         return self
@@ -47,6 +47,10 @@ class Swarm:
         """The current one."""
         return self._deployment.plan
 
+    @property
+    def bytes_pushed(self) -> int:
+        return self._deployment.bytes_pushed
+
     def status(self) -> Status:
         """The devices and the requests. It never blocks, and any thread may ask."""
         return self._deployment.status()
@@ -54,7 +58,7 @@ class Swarm:
     @property
     def fingerprint(self) -> str:
         """The same for every copy of these weights and their adapter."""
-        return fingerprint(self._deployment.checkpoint)
+        return fingerprint(self._deployment.main.checkpoint)
 
     @overload
     def generate(self, prompt: Prompt, *, stream: Literal[True], **options: Any) -> Iterator[Piece]: ...

@@ -1,26 +1,32 @@
 """A worker that serves one root after another, until it is told to stop."""
 
-import errno
-import logging
 import os
 import signal
 import socket
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from swarm.errors import InputError
+from swarm.home import settings_folder
 from swarm.pairing import key_was_changed
 from swarm.sizes import parse_size
 from swarm.stored import Stored, settings_file
 from swarm.wire.address import PORT, Address
 from swarm.wire.key import load_key
 from swarm_nodes import terminal
+from swarm_nodes.listener import listen
+from swarm_nodes.log import log_to_standard_error
 
 if TYPE_CHECKING:
     from swarm.worker.server import Worker
     from swarm.worker.settings import WorkerSettings
+
+
+def pause_file() -> Path:
+    """While it exists, roots do without this device."""
+    return settings_folder() / "paused"
 
 
 def check(stored: Stored) -> None:
@@ -36,12 +42,14 @@ def serve(stored: Stored) -> None:
 
     from swarm.worker.server import Worker
 
-    worker, bound = Worker(settings, key), Address(*listener.getsockname()[:2])
-    _log_to_standard_error()
+    worker, bound = Worker(settings, key, pause_file().exists), Address(*listener.getsockname()[:2])
+    log_to_standard_error()
     name, threads = worker.settings.name, worker.profile.threads
     if listener.family == socket.AF_INET and (stored.paired or not bound.is_loopback):
         _answer_searches(worker, key, bound)
-    terminal.write(f"{name} is listening on {bound} (threads: {threads}, instruction set: {worker.isa.name})\n")
+    terminal.write(f"{name} is listening on {bound} (threads: {threads}, {worker.profile.hardware.description})\n")
+    if worker.paused():
+        terminal.say("It is paused, until `swarm-worker resume`.")
     if bound.is_loopback and not stored.paired:
         terminal.say(
             "Only this machine can reach it. To let others in, run the line that `swarm-root invite` prints; "
@@ -80,31 +88,9 @@ def _answer_searches(worker: "Worker", key: bytes, bound: Address) -> None:
     except OSError as error:
         terminal.say(f"Cannot use UDP port {PORT} ({error.strerror}), so roots must name this worker with --workers.")
     else:
-        threading.Thread(target=responder.serve, args=[lambda: worker.busy_with], daemon=True).start()
+        threading.Thread(target=responder.serve, args=[worker.busy_with, worker.paused], daemon=True).start()
 
 
 def _listen(stored: Stored) -> socket.socket:
     host = stored.host or ("0.0.0.0" if stored.paired else "127.0.0.1")
-    address = Address(host.strip("[]"), PORT if stored.port is None else stored.port)
-    try:
-        family, *_, place = socket.getaddrinfo(*address, type=socket.SOCK_STREAM)[0]
-        return socket.create_server(place, family=family)
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            raise InputError(f"{address} is in use: stop what listens there, or choose another --port") from None
-        cause = error.strerror
-    except UnicodeError:
-        cause = "not a host name"
-    raise InputError(f"cannot listen on {address} ({cause}): give --host an address of this device, and check --port")
-
-
-class _HarmlessFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return terminal.harmless(super().format(record))
-
-
-def _log_to_standard_error() -> None:
-    handler, log = logging.StreamHandler(), logging.getLogger("swarm")
-    handler.setFormatter(_HarmlessFormatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
+    return listen(host, PORT if stored.port is None else stored.port)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from swarm import Observer, Swarm
 from swarm.plan.plan import Device, Plan
+from swarm.sizes import show_size
 from swarm_nodes.options import ModelOptions
 from swarm_nodes.report import describe_share
 from swarm_nodes.terminal import harmless, say
@@ -17,13 +18,16 @@ if TYPE_CHECKING:
 
 def load(model: str, options: ModelOptions, **defaults: object) -> Swarm:
     with ExitStack() as cleanup:
-        return Swarm(model, observer=_Display(cleanup), **options.keywords(**defaults))
+        swarm = Swarm(model, observer=(display := _Display(cleanup)), **options.keywords(**defaults))
+    display.has_loaded = True
+    return swarm
 
 
 class _Display(Observer):
     def __init__(self, cleanup: ExitStack) -> None:
         self._cleanup, self._lock = cleanup, threading.Lock()
         self._tasks: dict[Device, TaskID] = {}
+        self.has_loaded = False  # from then on, a bar would be drawn over the answer
 
     def note(self, text: str) -> None:
         say(text)
@@ -39,6 +43,10 @@ class _Display(Observer):
                 say(f"  {device.name} ({device.address}) is left out: {expected.reason}")
 
     def pushed(self, device: Device, sent_bytes: int, total_bytes: int) -> None:
+        if self.has_loaded:
+            if sent_bytes == total_bytes:
+                say(f"Sent {show_size(total_bytes)} to {device.name}")
+            return
         with self._lock:
             if device not in self._tasks:
                 self._tasks[device] = self._bars.add_task(harmless(f"Sending to {device.name}"), total=total_bytes)

@@ -6,6 +6,7 @@ from swarm.errors import InputError
 from swarm.stored import load_stored
 from swarm_nodes.commands.cache import cache
 from swarm_nodes.commands.join import join, leave
+from swarm_nodes.commands.pause import pause, resume
 from swarm_nodes.commands.service import service
 from swarm_nodes.daemon import serve
 from swarm_nodes.option_groups import with_option_groups
@@ -24,7 +25,7 @@ def start(context: typer.Context, options: WorkerOptions, version: Version = Fal
 def main() -> None:
     app = new_app()
     app.callback(invoke_without_command=True, subcommand_metavar="[COMMAND]")(with_option_groups(start))
-    for command in join, leave, service, cache:
+    for command in join, leave, pause, resume, service, cache:
         app.command()(with_option_groups(command))
     execute(app)
 

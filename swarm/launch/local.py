@@ -10,8 +10,6 @@ from swarm.errors import WorkerError
 from swarm.wire.address import Address
 from swarm.worker.settings import WorkerSettings
 
-START_SECONDS = 300.0  # many of them may be importing numba on a slow machine
-
 
 class LocalWorker:
     """Not multiprocessing, which would run an unguarded script again. Its own group spares it the terminal's Ctrl-C."""

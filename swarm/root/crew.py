@@ -1,86 +1,146 @@
-"""The workers that a root considers: started, named or discovered, and then greeted."""
+"""All the workers that a root knows of. It calls those that are present, and keeps an eye out for the others."""
 
+import secrets
 import socket
-import threading
 from collections.abc import Callable
 from concurrent.futures import Future, as_completed
-from contextlib import ExitStack, closing, suppress
-from dataclasses import replace
+from contextlib import ExitStack, closing
+from functools import cached_property, partial
 from time import monotonic
-from typing import TypeVar
 
 from swarm.errors import InputError, WorkerError
-from swarm.launch.local import START_SECONDS, LocalWorker
+from swarm.launch.local import LocalWorker
 from swarm.options import Options
-from swarm.plan.plan import Device
-from swarm.root.discovery import Found, search_here, search_networks
+from swarm.root.discovery import Found, Search, search_here, search_networks
+from swarm.root.members import Discovered, Launched, Member, UnwillingError
 from swarm.root.sightings import note_sightings
+from swarm.root.status import DeviceState, DeviceStatus
+from swarm.root.team import Fault, Seat, Team
+from swarm.root.threads import in_background
 from swarm.stored import load_stored
 from swarm.wire.address import Address
 from swarm.wire.key import load_key
-from swarm.wire.link import HANDSHAKE_SECONDS, Link
-from swarm.wire.messages import Hello, Welcome
+from swarm.wire.link import Link, OtherVersionError
+from swarm.wire.messages import Hello, Watch, Welcome
 from swarm.wire.tls import Tls
 from swarm.worker.settings import chosen_isa
 
+SEARCH_EVERY_SECONDS = 15.0
 _FRESH_SECONDS = 5  # for so long, a search's findings are trusted
-_FOUND_DIAL_SECONDS = 2  # it has just answered, so a longer silence is a firewall's
-
-Greeting = tuple[Link, Welcome]
-Value = TypeVar("Value")
+_HEART_DIAL_SECONDS = 3
 
 
 class Crew:
-    """A worker that was asked for must answer. One that was merely discovered is left out, with a note."""
+    """A worker that was asked for must answer the first call. Any other that cannot serve is left out, with a note."""
 
     def __init__(
         self, options: Options, note: Callable[[str], None], cleanup: ExitStack, *, busy_too: bool = False
     ) -> None:
         """Starts this machine's workers, and the search. `busy_too` is for roots that only look, and load nothing."""
         chosen_isa()  # a bad SWARM_ISA is reported here, not by a worker as it dies
-        self._key, self._note, self._cleanup, self._busy_too = load_key(), note, cleanup, busy_too
-        paired, members = not options.local and load_stored().paired, options.members()
-        self._started_at = monotonic()
-        self._search = _background(lambda: search_networks(self._key)) if paired and options.workers is None else None
-        one_here = sum(not isinstance(member, Address) for member in members) == 1
-        self._daemon = self._find_daemon() if paired and one_here and not (options.threads or options.memory) else None
-        self._workers = list[Address | LocalWorker]()
-        for member in members:
-            if isinstance(member, Address):
-                self._workers.append(member)
-            elif self._daemon:
-                self._workers.append(self._daemon.routes[0])
-            else:
-                self._workers.append(cleanup.enter_context(closing(LocalWorker(member, self._key))))
+        self._key, self._note, self._busy_too, self._root = load_key(), note, busy_too, secrets.randbits(63)
+        self._is_first_call, self._teams = True, list[Team]()
+        self._calls, self._probes = dict[Member, Future[Seat]](), dict[Member, Future[None]]()
+        self._enrolled: Future[Search] | None = None
+        cleanup.callback(self.close)
+        paired, given = not options.local and load_stored().paired, options.members()
+        self._search = self._start_search() if paired and options.workers is None else None
+        one_here = sum(not isinstance(each, Address) and each.wanted for each in given) == 1
+        as_it_is = not (options.threads or options.memory)
+        self._daemon = self._find_daemon() if paired and one_here and as_it_is else None
+        self.members = list[Member]()
+        for each in given:
+            if isinstance(each, Address):
+                self.members.append(Member(str(each), str(each)))
+            elif not self._daemon:
+                launched = Launched(each.name, partial(LocalWorker, each, self._key), each.wanted)
+                self.members.append(cleanup.enter_context(closing(launched)))
+            elif each.wanted:
+                self.members.append(Discovered(self._daemon, wanted=True))
 
-    def call(self) -> None:
-        """Calls them all at once. It comes after any download, so that what they say of their memory is fresh."""
-        self._tls = Tls(self._key)
-        self._calls = [self._call(worker) for worker in self._workers]
-        self._discovered = _background(self._call_discovered)
+    def call(self, takes_over: bool = True) -> None:
+        """Those that are present, all at once. It comes after any download, so that their memory is told afresh."""
+        present = [each for each in self.members if not each.standing.absence and each not in self._calls]
+        self._calls |= {each: in_background(partial(self._seat, each, self._tls, takes_over)) for each in present}
 
-    def release(self, device: int) -> None:
-        """Ends its worker, if this root started it."""
-        if device < len(self._workers) and isinstance(worker := self._workers[device], LocalWorker):
-            worker.close()
-
-    def wait(self) -> tuple[list[Link], list[Device]]:
-        """Raises as soon as a worker that was asked for fails."""
-        for call in as_completed(self._calls):
-            call.result()
-        greetings = dict[int, Greeting]()
-        for link, welcome in (call.result() for call in self._calls):
-            if (first := greetings.setdefault(welcome.process, (link, welcome))[1]) is not welcome:
-                raise InputError(
-                    f"{first.device.address} and {welcome.device.address} are the same worker: name it once"
-                )
-        for found, call in self._discovered.result():
+    def wait(self) -> Team:
+        """Those that answered the call."""
+        if self._is_first_call:
+            self._complete_first_call()
+        seats = dict[int, Seat]()
+        for member, call in list(self._calls.items()):
             try:
-                link, welcome = call.result()
-                greetings.setdefault(welcome.process, (link, welcome))
+                seat = call.result()
             except WorkerError as error:
-                self._note(f"Leaving out {found.beacon.name}: {error}")
-        return [link for link, _ in greetings.values()], [welcome.device for _, welcome in greetings.values()]
+                self._leave_out(member, error)
+                continue
+            if (twin := seats.setdefault(seat.welcome.process, seat)) is not seat:
+                if member.wanted and self._is_first_call:
+                    raise InputError(f"{twin.member.address} and {member.address} are the same worker: name it once")
+                seat.close()
+                self.members.remove(member)
+        if self._is_first_call and not seats and not self._busy_too:
+            raise WorkerError(self.members[0].standing.reason)
+        self._calls, self._is_first_call = {}, False
+        self._teams = [*(team for team in self._teams if not team.is_over), Team(list(seats.values()))]
+        return self._teams[-1]
+
+    def blame(self, fault: Fault) -> None:
+        fault.member.release()
+        restarts = isinstance(fault.member, Launched) and not fault.failure
+        fault.member.standing.strike(monotonic(), fault.text, fault.may_be_back or restarts)
+
+    def keep(self, team: Team) -> None:
+        """It is the one to run the model."""
+        working = [seat.member for seat in team.working]
+        for member in self.members:
+            if member in working:
+                member.standing.admit()
+            elif not member.standing.absence:
+                member.release()
+
+    def scout(self, needed: bool = False) -> list[Member]:
+        """Looks for those that are absent or new, and never waits. Admits and returns those that are due."""
+        now = monotonic()
+        if self._search and self._search.done() and now - self._searched_at > SEARCH_EVERY_SECONDS:
+            self._search = self._start_search()
+        if self._search and self._search.done() and self._search is not self._enrolled:
+            for member in self._enrol(self._search):
+                member.standing.answered(now)
+        for member in self.members:
+            if member in self._probes and self._probes[member].done():
+                if error := self._probes.pop(member).exception():
+                    state = _state(error)
+                    is_news = state != "lost" or member.standing.absence != "lost"
+                    member.standing.leave(now, state, str(error) if is_news else member.standing.reason)
+                else:
+                    member.standing.answered(now)
+            elif member not in self._probes and member.standing.wants_probe(now):
+                self._probes[member] = in_background(partial(self._probe, member))
+        due = [each for each in self.members if each not in self._probes and each.standing.is_due(now, needed)]
+        for member in due:
+            member.standing.admit()
+        return due
+
+    def status(self, team: Team) -> tuple[DeviceStatus, ...]:
+        """`team` is the one that runs the model, or is about to."""
+        seats = {seat.member: seat for seat in team.working}
+        joining = {seat.member for each in self._teams if not each.is_over for seat in each.working}
+        return tuple(_status(member, seats.get(member), member in joining) for member in self.members)
+
+    def hang_up(self) -> None:
+        for team in self._teams:
+            team.hang_up()
+
+    def close(self) -> None:
+        for team in self._teams:
+            team.close()
+        for call in self._calls.values():
+            call.add_done_callback(_close)
+
+    @cached_property
+    def _tls(self) -> Tls:
+        return Tls(self._key)
 
     def _find_daemon(self) -> Found | None:
         daemon = search_here(self._key)
@@ -89,66 +149,91 @@ class Crew:
             return None
         return daemon
 
-    def _call_discovered(self) -> list[tuple[Found, Future[Greeting]]]:
-        if not self._search:
-            return []
-        fresh = monotonic() - self._started_at < _FRESH_SECONDS
-        search = self._search.result() if fresh else search_networks(self._key)
-        note_sightings(search.found)
-        if search.refusals:
-            self._note(f"Cannot search {', '.join(search.refusals)} for workers: `swarm-root doctor` says why")
-        return [(found, self._call(found)) for found in search.found if self._is_wanted(found)]
+    def _start_search(self) -> Future[Search]:
+        self._searched_at = monotonic()
+        return in_background(partial(search_networks, self._key))
 
-    def _is_wanted(self, found: Found) -> bool:
-        """A worker that the root started already has this machine's cores."""
-        return not found.is_here or bool(self._daemon and self._daemon.beacon.process != found.beacon.process)
+    def _complete_first_call(self) -> None:
+        """Adds those that the search found. Raises as soon as a worker that was asked for cannot be reached."""
+        if self._search:
+            if monotonic() - self._searched_at > _FRESH_SECONDS:
+                self._search = self._start_search()
+            note_sightings((search := self._search.result()).found)
+            if search.refusals:
+                self._note(f"Cannot search {', '.join(search.refusals)} for workers: `swarm-root doctor` says why")
+            self._enrol(self._search)
+            self.call()
+        for call in as_completed(call for member, call in self._calls.items() if member.wanted):
+            if (error := call.exception()) and _state(error) == "lost":
+                raise error
 
-    def _call(self, worker: Address | LocalWorker | Found) -> Future[Greeting]:
-        call = _background(lambda: self._greet(worker))
-        self._cleanup.callback(call.add_done_callback, _close)
-        return call
+    def _enrol(self, search: Future[Search]) -> list[Member]:
+        """Returns those that are new. A device that is lost and turns up under its name elsewhere is the same."""
+        self._enrolled, new = search, list[Member]()
+        known = [each for each in self.members if isinstance(each, Discovered)]
+        for found in search.result().found:
+            same = [each for each in known if each.is_at(found)]
+            same += [each for each in known if each.name == found.beacon.name and each.standing.absence == "lost"]
+            if same and not same[0].wanted:
+                same[0].found = found
+            elif not same and (self._daemon or not found.is_here):  # else a worker of the root's has these cores
+                new.append(Discovered(found))
+        self.members += new
+        return new
 
-    def _greet(self, worker: Address | LocalWorker | Found) -> Greeting:
-        if isinstance(worker, Address):
-            return greet(worker, self._tls, HANDSHAKE_SECONDS)
-        if isinstance(worker, LocalWorker):
-            return greet(worker.address(), self._tls, START_SECONDS)
-        if obstacle := worker.obstacle(busy_too=self._busy_too):
-            raise WorkerError(f"{worker.routes[0]} {obstacle}")
-        for first in range(len(worker.routes) - 1):
-            with suppress(WorkerError):
-                link, welcome = greet(worker.routes[first], self._tls, _FOUND_DIAL_SECONDS)
-                routes = tuple(map(str, worker.routes[first:]))
-                return link, replace(welcome, device=replace(welcome.device, routes=routes))
-        return greet(worker.routes[-1], self._tls, _FOUND_DIAL_SECONDS)
+    def _seat(self, member: Member, tls: Tls, takes_over: bool) -> Seat:
+        link, welcome = member.call(tls, Hello(socket.gethostname(), self._root, takes_over))
+        with ExitStack() as unless_seated:
+            unless_seated.callback(link.close)
+            if not self._busy_too:  # at first, one that was asked for is left to refuse the job, which says more
+                _check_willing(link, welcome, busy_too=member.wanted and self._is_first_call)
+            heart = Link.dial(Address.parse(member.address), tls, _HEART_DIAL_SECONDS)
+            unless_seated.callback(heart.close)
+            heart.name = link.name
+            heart.send(Watch(welcome.session))
+            unless_seated.pop_all()
+        return Seat(member, link, heart, welcome)
 
-
-def greet(address: Address, tls: Tls, seconds: float) -> Greeting:
-    link = Link.dial(address, tls, seconds)
-    try:
-        link.send(Hello(socket.gethostname()))
-        welcome = link.receive(Welcome, max(seconds, HANDSHAKE_SECONDS))
-    except Exception:
+    def _probe(self, member: Member) -> None:
+        link, welcome = member.call(self._tls, Hello(socket.gethostname(), self._root, takes_over=True))
         link.close()
-        raise
-    link.name = f"worker {welcome.device.name} ({address})"
-    return link, replace(welcome, device=replace(welcome.device, address=str(address)))
+        _check_willing(link, welcome)
+        if welcome.device.busy:
+            raise WorkerError(f"{link.name} is still stuck in its last job")
+
+    def _leave_out(self, member: Member, error: WorkerError) -> None:
+        state, standing = _state(error), member.standing
+        self._note(f"Leaving out {member.name}: {error}")
+        if self._is_first_call and isinstance(member, Launched):
+            state = "left out"  # a card that cannot be used
+        if state == "lost" and not self._is_first_call:
+            standing.strike(monotonic(), str(error))
+        else:
+            standing.leave(monotonic(), state, str(error))
 
 
-def _background(work: Callable[[], Value]) -> Future[Value]:
-    """Nothing can cut a dial short, so it gets a thread that no exit waits for."""
-    future = Future[Value]()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future
+def _check_willing(link: Link, welcome: Welcome, busy_too: bool = False) -> None:
+    if welcome.paused:
+        raise UnwillingError("paused", f"{link.name} is paused: run `swarm-worker resume` there")
+    if welcome.busy_with and not busy_too:
+        raise UnwillingError("busy", f"{link.name} is busy with {welcome.busy_with}")
 
 
-def _close(call: Future[Greeting]) -> None:
+def _state(error: BaseException) -> DeviceState:
+    if isinstance(error, UnwillingError):
+        return error.state
+    return "other version" if isinstance(error, OtherVersionError) else "lost"
+
+
+def _status(member: Member, seat: Seat | None, joining: bool) -> DeviceStatus:
+    state = member.standing.absence or ("working" if seat else "joining" if joining else "left out")
+    who, seconds = (member.name, member.address), (member.computing_seconds, member.waiting_seconds)
+    if not seat or state != "working":
+        return DeviceStatus(*who, state, member.standing.reason, "", None, 0, 0, *seconds)
+    pulse, held = seat.vitals.pulse, (seat.share, seat.weight_bytes)
+    return DeviceStatus(*who, state, "", pulse.phase, *held, pulse.memory_bytes, *seconds, seat.round_trip_seconds)
+
+
+def _close(call: Future[Seat]) -> None:
     if not call.exception():
-        call.result()[0].close()
+        call.result().close()

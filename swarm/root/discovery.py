@@ -34,6 +34,8 @@ class Found:
         """Why it cannot be used."""
         if (theirs := self.beacon.protocol) != VERSION:
             return f"runs another version (protocol {theirs}, and {VERSION} here): install the same swarm on both"
+        if self.beacon.paused:
+            return "is paused: run `swarm-worker resume` there"
         return f"is busy with {self.beacon.busy_with}" if self.beacon.busy_with and not busy_too else None
 
 

@@ -19,7 +19,7 @@ class _Shadow(Drawing[None]):
         self.shares_pages, self.sure, self.goal = False, len(request.tokens), 0
         self.draft: list[int] = []
 
-    def restart(self, request: Drawing[Any], length: int, vocabulary: int) -> int:
+    def follow(self, request: Drawing[Any], length: int, vocabulary: int) -> int:
         """Returns how many of its tokens stay as they were."""
         kept = self.sure
         while kept < min(len(self.tokens), len(request.tokens) - 1) and self.tokens[kept] == request.tokens[kept]:
@@ -37,9 +37,9 @@ class _Shadow(Drawing[None]):
 class DraftModel:
     def __init__(self, small: LoadedModel, main: LoadedModel) -> None:
         _check_same_tokens(small, main)
-        (self._pipeline,), self._context = small.pipelines, small.plan.context
-        self._own_tokens, self._main_tokens = small.model.vocabulary, main.model.vocabulary  # padding may differ
-        self._scheduler: Scheduler[Any] = Scheduler(small.plan.capacity)
+        (self._pipeline,), self._context = small.pipelines, small.placement.plan.context
+        self._own_tokens, self._main_tokens = (each.checkpoint.model.vocabulary for each in (small, main))  # as padded
+        self._scheduler: Scheduler[Any] = Scheduler(small.placement.plan.capacity)
         self._shadows: dict[Drawing[Any], _Shadow] = {}
 
     def draft(self, requests: Sequence[Drawing[Any]], length: int) -> Drafts:
@@ -52,14 +52,14 @@ class DraftModel:
                 self._shadows[request] = _Shadow(request)
                 self._scheduler.add(self._shadows[request])
             shadow = self._shadows[request]
-            self._scheduler.rewind(shadow, shadow.restart(request, min(length, request.draft_room), self._own_tokens))
+            self._scheduler.rewind(shadow, shadow.follow(request, min(length, request.draft_room), self._own_tokens))
         while (slots := self._scheduler.schedule()) or self._pipeline.busy:
             self._pipeline.advance(slots)
         return {request: tuple(takewhile(self._main_tokens.__gt__, self._shadows[request].draft)) for request in able}
 
 
 def _check_same_tokens(small: LoadedModel, main: LoadedModel) -> None:
-    sample = range(0, min(small.model.vocabulary, main.model.vocabulary), 7)
+    sample = range(0, min(small.checkpoint.model.vocabulary, main.checkpoint.model.vocabulary), 7)
     ours, theirs = (list(map(each.text.tokenizer.token_bytes, sample)) for each in (small, main))
     if ours != theirs:
         raise InputError("the draft model has another tokenizer: choose a smaller model of the same family")

@@ -1,58 +1,98 @@
 """Gives each worker its share of a plan, sending only the units that it lacks."""
 
+import secrets
 from collections.abc import Sequence
 
-from swarm.model.description import Model
-from swarm.plan.plan import Plan, Stage
-from swarm.plan.units import unit_bytes, units
+from swarm.checkpoints.checkpoint import Checkpoint
+from swarm.plan.memory import RUNTIME_BYTES
+from swarm.plan.plan import Plan, Share, Stage
+from swarm.plan.units import Unit, unit_bytes, units, weight_bytes
 from swarm.root.observer import Observer
 from swarm.root.packing import Packer
+from swarm.root.pipeline import Pipeline, Tally
+from swarm.root.team import Team
 from swarm.root.threads import at_once
 from swarm.wire.address import Address
 from swarm.wire.codec import encode
-from swarm.wire.link import Link, settle
-from swarm.wire.messages import WEIGHTS_FRAME_BYTES, Connect, Load, Loaded, Missing, Peer, Ready, Weights
+from swarm.wire.link import settle
+from swarm.wire.messages import WEIGHTS_FRAME_BYTES, Connect, Load, Loaded, Missing, Peer, Ready, Stock, Weights
 from swarm.worker import machine
 
 _MOST_PACKERS = 4  # threads for one worker; a single one quantizes more slowly than a gigabit link carries
 
 
-def load_workers(
-    plan: Plan, model: Model, packer: Packer, links: Sequence[Link], epoch: int, profile: bool, observer: Observer
-) -> int:
-    """Returns the bytes pushed."""
+class Placement:
+    """One plan on one team."""
 
-    def peer(device: int) -> Peer:
-        return Peer(links[device].name, plan.devices[device].address, plan.devices[device].routes)
+    def __init__(
+        self, team: Team, plan: Plan, checkpoint: Checkpoint, packer: Packer, observer: Observer, tally: Tally
+    ) -> None:
+        self.team, self.plan, self._checkpoint, self._packer = team, plan, checkpoint, packer
+        self.weight_bytes = {each.device: weight_bytes(checkpoint.model, each, packer.formats) for each in plan.shares}
+        self._observer, self._tally, self._epoch = observer, tally, secrets.randbits(63)
+        stages = (stage for replica in plan.replicas for stage in replica.stages)
+        self._unloaded = {share: stage for stage in stages for share in stage.shares}
+        team.arrange(plan, self.weight_bytes)
 
-    def load(stage: Stage, rank: int) -> int:
-        share = stage.shares[rank]
-        peers = tuple(peer(each.device) for each in stage.shares)
-        link, mine = links[share.device], list(units(model, share))
-        keys, dial = tuple(map(packer.key, mine)), _ranks_to_dial(peers, rank)
-        formats, vectors, title = packer.formats, packer.vectors(share), packer.title
-        link.send(Load(epoch, model, share, formats, vectors, keys, plan.capacity, rank, peers, dial, profile, title))
+    def prepare(self, profile: bool) -> None:
+        """Does what it can while another plan runs: idle workers load their share, and busy ones put it on disk."""
+
+        def prepare(share: Share) -> None:
+            device = self.plan.devices[share.device]
+            if not device.busy and self.weight_bytes[share.device] + RUNTIME_BYTES < device.memory_bytes:
+                self._load(share, profile)
+            else:
+                mine = list(units(self._checkpoint.model, share))
+                sizes = tuple(unit_bytes(unit, self._packer.formats) for unit in mine)
+                self._push(share, Stock(self._packer.title, tuple(map(self._packer.key, mine)), sizes), mine)
+
+        at_once(self.team.links, prepare, list(self._unloaded))
+
+    def start(self, profile: bool) -> list[Pipeline]:
+        """One for each replica."""
+        links = self.team.links
+        used = [links[share.device] for share in self.plan.shares]
+        at_once(used, lambda share: self._load(share, profile), list(self._unloaded))
+        for link in used:
+            link.post(encode(Connect()))
+        settle(used, used)
+        for link in used:
+            link.take(Ready)
+        return [
+            Pipeline(
+                [[links[share.device] for share in stage.shares] for stage in replica.stages],
+                self._checkpoint.tensors["embedding"],
+                self._epoch,
+                self._tally,
+            )
+            for replica in self.plan.replicas
+        ]
+
+    def _load(self, share: Share, profile: bool) -> None:
+        model, packer, stage = self._checkpoint.model, self._packer, self._unloaded.pop(share)
+        mine, peers, rank = list(units(model, share)), self._peers(stage), stage.shares.index(share)
+        weights = packer.formats, packer.vectors(share), tuple(map(packer.key, mine))
+        seat = rank, peers, _ranks_to_dial(peers, rank)
+        self._push(
+            share, Load(self._epoch, model, share, *weights, self.plan.capacity, *seat, profile, packer.title), mine
+        )
+
+    def _peers(self, stage: Stage) -> tuple[Peer, ...]:
+        ends = ((self.team.links[share.device], self.plan.devices[share.device]) for share in stage.shares)
+        return tuple(Peer(link.name, device.address, device.routes) for link, device in ends)
+
+    def _push(self, share: Share, order: Load | Stock, mine: Sequence[Unit]) -> None:
+        link, packer = self.team.links[share.device], self._packer
+        link.send(order)
         missing = [mine[index] for index in link.receive(Missing).units]
         sent, total = 0, sum(unit_bytes(unit, packer.formats) for unit in missing)
-        for data in packer.pack_ahead(missing, min(_MOST_PACKERS, -(-machine.cores() // len(seats)))):
+        for data in packer.pack_ahead(missing, min(_MOST_PACKERS, -(-machine.cores() // len(self.weight_bytes)))):
             for start in range(0, len(data), WEIGHTS_FRAME_BYTES):
                 link.send(Weights(data[start : start + WEIGHTS_FRAME_BYTES]))
             sent += len(data)
-            observer.pushed(plan.devices[share.device], sent, total)
+            self._tally.pushed_bytes += len(data)
+            self._observer.pushed(self.plan.devices[share.device], sent, total)
         link.receive(Loaded)
-        return sent
-
-    seats = [
-        (stage, rank) for replica in plan.replicas for stage in replica.stages for rank in range(len(stage.shares))
-    ]
-    used = [links[share.device] for share in plan.shares]
-    pushed = sum(at_once(used, lambda seat: load(*seat), seats))
-    for link in used:
-        link.post(encode(Connect()))
-    settle(used, used)
-    for link in used:
-        link.take(Ready)
-    return pushed
 
 
 def _ranks_to_dial(peers: Sequence[Peer], rank: int) -> tuple[int, ...]:

@@ -1,7 +1,7 @@
 """Moves steps through the stages of one replica, and brings their logits back to the requests."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -15,10 +15,19 @@ from swarm.generation.scheduler import Slot
 from swarm.root.packing import decode_rows
 from swarm.wire.codec import encode
 from swarm.wire.link import Link, LinkError, settle
-from swarm.wire.messages import Ask, Message, Result, Step
+from swarm.wire.messages import Ask, AskUsage, Message, Result, Step, Usage
 from swarm_kernels.backend import Batch
 
 Slots = list[Slot[Request[Any]]]
+
+
+@dataclass
+class Tally:
+    """Of all of a model's plans."""
+
+    pushed_bytes: int = 0
+    prompt_tokens: int = 0
+    generated_tokens: int = 0
 
 
 class _Flight(NamedTuple):
@@ -30,9 +39,9 @@ class _Flight(NamedTuple):
 class Pipeline:
     """Each stage holds at most one step, and all move on together. So a long prompt keeps every stage busy."""
 
-    def __init__(self, stages: Sequence[Sequence[Link]], embedding: Tensor, epoch: int) -> None:
-        self._stages, self._embedding, self._epoch = stages, embedding, epoch
-        self.links = [link for stage in stages for link in stage]
+    def __init__(self, stages: Sequence[Sequence[Link]], embedding: Tensor, epoch: int, tally: Tally) -> None:
+        self._stages, self._embedding, self._epoch, self._tally = stages, embedding, epoch, tally
+        self._links = [link for stage in stages for link in stage]
         self._flights: dict[int, _Flight] = {}  # by the stage that each enters next
 
     @property
@@ -62,6 +71,11 @@ class Pipeline:
                 finished = slots, perf_counter() - started
         return finished
 
+    def usage(self) -> list[Usage]:
+        for link in self._links:
+            link.send(AskUsage())
+        return [link.receive(Usage) for link in self._links]
+
     def _step(self, slots: Slots) -> Step:
         tokens: list[int] = []
         rows: list[int] = []
@@ -69,7 +83,8 @@ class Pipeline:
         for request, run, outputs, draft in slots:
             tokens += (*request.tokens[run.start : run.end], *draft)
             rows += range(len(tokens) - outputs, len(tokens))
-            wants += request.sampler.wants(draft) if outputs and isinstance(request, Drawing) else [None] * outputs
+            drawing = request if outputs and isinstance(request, Drawing) else None
+            wants += drawing.wants(run.end, outputs, draft) if drawing else [None] * outputs
         batch = Batch(tuple(slot.run for slot in slots), decode_rows(self._embedding, tokens), tuple(rows))
         return Step(self._epoch, batch, tuple(wants))
 
@@ -77,12 +92,17 @@ class Pipeline:
         """A drafted token stands if it is the one drawn, and only then do the logits after it count."""
         candidates = zip(*(result.candidates for result in results), strict=True)
         row = scored = 0
-        for request, _, outputs, draft in slots:
+        for request, run, outputs, draft in slots:
+            if run.count > 1 + len(draft) or not run.start:
+                self._tally.prompt_tokens += run.count
             if isinstance(request, Drawing):
                 for index, parts in enumerate(list(islice(candidates, outputs))):
-                    if request.finished or (index and request.tokens[-1] != draft[index - 1]):
+                    if request.finished or (draft and index and request.tokens[-1] != draft[index - 1]):
                         break
-                    request.accept(self._draw(request, row + index, parts))
+                    if not request.note(parts):
+                        token = self._draw(request, row + index, parts)
+                        self._tally.generated_tokens += 1
+                        request.accept(token)
             elif outputs and isinstance(request, Scoring):
                 request.accept(np.hstack([result.values[scored : scored + outputs] for result in results]))
                 scored += outputs
@@ -99,7 +119,7 @@ class Pipeline:
             frame = encode(message)
             for link in self._stages[stage]:
                 link.post(frame)
-        settle(self.links, [link for stage in messages for link in self._stages[stage]])
+        settle(self._links, [link for stage in messages for link in self._stages[stage]])
         return {stage: [self._result(link) for link in self._stages[stage]] for stage in messages}
 
     def _result(self, link: Link) -> Result:

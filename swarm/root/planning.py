@@ -7,15 +7,18 @@ from dataclasses import replace
 
 from swarm.checkpoints.checkpoint import Checkpoint
 from swarm.errors import InputError
-from swarm.options import Options, Quant
+from swarm.options import Options, Quant, Replicas
 from swarm.plan.costs import Layout
 from swarm.plan.plan import Device, Plan
 from swarm.plan.planner import Choice, Goal, NoRoomError, make_plan
 from swarm.plan.replicas import replicate
+from swarm.plan.shares import tensor_stage
 from swarm.plan.survey import Survey
+from swarm.plan.units import weight_bytes
 from swarm.root.history import History
 from swarm.root.packing import Packer
 from swarm.root.surveying import Surveyor
+from swarm.sizes import show_size
 from swarm.wire.link import Link
 
 _TIMED_PART = 0.1  # of the weights; a rarer format is taken to run as the others do
@@ -28,12 +31,23 @@ class Planning:
         split = "tensor" if options.local and options.split == "auto" else options.split
         self._goal = Goal(checkpoint.model, self.packer.formats, split, options.context, options.quant == "none")
 
-    def to_run(self, links: Sequence[Link], devices: Sequence[Device], note: Callable[[str], None]) -> Plan:
-        """Measures only where there is something to choose."""
-        if self._options.local or len(devices) == 1:
-            return self.unmeasured(devices)
-        history = History(self._goal, devices)
-        plan, layout = self._choose(self._survey(links, devices, note), history.recall())
+    def measure(self, links: Sequence[Link], devices: Sequence[Device], note: Callable[[str], None]) -> Survey:
+        """Only where there is something to choose."""
+        return self._survey(links, devices, note) if self._has_choice(devices) else Survey.of_equals(devices)
+
+    def to_run(self, survey: Survey, make_do: bool = False) -> Plan:
+        """`make_do` allows fewer replicas than were asked for."""
+        if not survey.devices:
+            raise NoRoomError(
+                f"the model needs {show_size(self._whole_bytes())}, and no device is left: start a worker"
+            )
+        replicas = self._options.replicas
+        while make_do and replicas != "auto" and replicas > 1 and not self._fits(self._goal, survey, replicas):
+            replicas -= 1
+        if not self._has_choice(survey.devices):
+            return replace(self._choose(survey, replicas=replicas).plan, forecast=None)
+        history = History(self._goal, survey.devices)
+        plan, layout = self._choose(survey, history.recall(), replicas=replicas)
         if layout:  # replicas have none
             history.remember(layout)
         return plan
@@ -44,9 +58,6 @@ class Planning:
         if self._options.local:
             return self._choose(survey, self._choose(Survey.of_equals(devices)).layout, keep=True).plan
         return self._choose(survey, History(self._goal, devices).recall()).plan
-
-    def unmeasured(self, devices: Sequence[Device]) -> Plan:
-        return replace(self.imagined(Survey.of_equals(devices)), forecast=None)
 
     def imagined(self, survey: Survey) -> Plan:
         return self._choose(survey).plan
@@ -59,17 +70,32 @@ class Planning:
         mix = {format: size / sizes.total() for format, size in sizes.most_common() if size >= least}
         return Surveyor(links, devices, note).survey(mix)
 
-    def _plan(self, goal: Goal, survey: Survey, last: Layout = (), keep: bool = False) -> Choice:
-        if (replicas := self._options.replicas) != 1 and self._options.draft is None:
+    def _has_choice(self, devices: Sequence[Device]) -> bool:
+        return len(devices) > 1 and not self._options.local
+
+    def _whole_bytes(self) -> int:
+        model = self._goal.model
+        (share,) = tensor_stage(model, range(len(model.layers)), [0], [1]).shares
+        return weight_bytes(model, share, self._goal.formats)
+
+    def _plan(self, goal: Goal, survey: Survey, replicas: Replicas, last: Layout = (), keep: bool = False) -> Choice:
+        if replicas != 1 and self._options.draft is None:
             return Choice(replicate(goal, survey, replicas), ())
         return make_plan(goal, survey, last, keep)
 
-    def _choose(self, survey: Survey, last: Layout = (), keep: bool = False) -> Choice:
+    def _fits(self, goal: Goal, survey: Survey, replicas: Replicas) -> bool:
+        with suppress(InputError):
+            return bool(self._plan(goal, survey, replicas))
+        return False
+
+    def _choose(
+        self, survey: Survey, last: Layout = (), keep: bool = False, replicas: Replicas | None = None
+    ) -> Choice:
         try:
-            return self._plan(self._goal, survey, last, keep)
+            return self._plan(self._goal, survey, replicas or self._options.replicas, last, keep)
         except NoRoomError as error:
             remedies = [*self._remedies(survey), "add a device or free some memory"]
-            raise InputError(f"{error}: {', or '.join(remedies)}") from None
+            raise NoRoomError(f"{error}: {', or '.join(remedies)}") from None
 
     def _remedies(self, survey: Survey) -> Iterator[str]:
         """The least change of each kind that is known to fit."""
@@ -85,7 +111,6 @@ class Planning:
         splits = {} if goal.split == "auto" or self._options.local else {"--split auto": replace(goal, split="auto")}
         for changes in contexts, quants, splits:
             for option, changed in changes.items():
-                with suppress(NoRoomError):
-                    self._plan(changed, survey)
+                if self._fits(changed, survey, self._options.replicas):
                     yield f"use {option}"
                     break

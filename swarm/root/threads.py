@@ -1,7 +1,8 @@
 """Talks to several workers at once."""
 
+import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from typing import TypeVar
 
 from swarm.wire.link import Link
@@ -22,3 +23,17 @@ def at_once(links: Sequence[Link], work: Callable[[Item], Value], items: Sequenc
                 link.hang_up()
             raise
     return [future.result() for future in futures]
+
+
+def in_background(work: Callable[[], Value]) -> Future[Value]:
+    """Nothing can cut a dial short, so it gets a thread that no exit waits for."""
+    future = Future[Value]()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future

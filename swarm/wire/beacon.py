@@ -31,6 +31,7 @@ class Beacon:
     name: str
     platform: str
     busy_with: str
+    paused: bool = False
 
 
 class _Party:

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from swarm.errors import WorkerError
 from swarm.wire.address import Address
-from swarm.wire.codec import Decoder, ProtocolError, encode
+from swarm.wire.codec import Decoder, ProtocolError, VersionError, encode
 from swarm.wire.messages import Failure, Message
 from swarm.wire.tls import Tls
 
@@ -27,9 +27,13 @@ Expected = TypeVar("Expected", bound=Message)
 
 
 class LinkError(WorkerError):
-    def __init__(self, link: "Link", problem: str) -> None:
+    def __init__(self, link: "Link", problem: str, failure: Failure | None = None) -> None:
         super().__init__(f"{link.name} {problem}")
-        self.link = link
+        self.link, self.problem, self.failure = link, problem, failure  # if the other side sent one
+
+
+class OtherVersionError(LinkError):
+    pass
 
 
 class UnreachableError(WorkerError):
@@ -44,6 +48,7 @@ class UnreachableError(WorkerError):
 class Link:
     def __init__(self, connection: ssl.SSLSocket, name: str) -> None:
         self.name, self.inbox = name, deque[Message]()
+        self.moved_bytes, self.awaited = 0, False  # for heartbeats: bytes in both directions, and if its owner waits
         self._socket, self._decoder, self._outbox = connection, Decoder(), deque[memoryview]()
         connection.setblocking(False)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -99,6 +104,10 @@ class Link:
         settle([self], [self], seconds=seconds)
         return self.take(kind)
 
+    def receive_any(self) -> Message:
+        settle([self], [self])
+        return self.inbox.popleft()
+
     def take(self, kind: type[Expected]) -> Expected:
         if not isinstance(message := self.inbox.popleft(), kind):
             raise LinkError(self, f"sent {type(message).__name__} out of turn")
@@ -113,6 +122,7 @@ class Link:
         try:
             while outbox:
                 sent = self._socket.send(outbox[0][:_SLICE_BYTES])  # after WantWrite, this must be the same slice
+                self.moved_bytes += sent
                 if sent < len(outbox[0]):
                     outbox[0] = outbox[0][sent:]
                 else:
@@ -128,15 +138,16 @@ class Link:
         """Reads up to the end of the next message, and says whether there was one."""
         try:
             while data := self._socket.read(_RECORD_BYTES):
+                self.moved_bytes += len(data)
                 if messages := list(self._decoder.feed(data)):
                     if isinstance(last := messages[-1], Failure):
-                        raise LinkError(self, last.reason)
+                        raise LinkError(self, last.reason, last)
                     self.inbox += messages
                     return True
         except (ssl.SSLWantReadError, ssl.SSLWantWriteError):
             return False
         except ProtocolError as error:
-            raise LinkError(self, str(error)) from None
+            raise (OtherVersionError if isinstance(error, VersionError) else LinkError)(self, str(error)) from None
         except OSError as error:
             raise self._lost(error) from None
         raise self._lost("it closed the connection")
@@ -148,6 +159,7 @@ class Link:
                 if not (count := self._socket.recv_into(space, len(space))):
                     raise self._lost("it closed the connection")
                 space = space[count:]
+                self.moved_bytes += count
         except (ssl.SSLWantReadError, ssl.SSLWantWriteError):
             pass
         except OSError as error:
@@ -155,7 +167,7 @@ class Link:
         return space
 
     def _lost(self, cause: object) -> LinkError:
-        return LinkError(self, f"was lost ({cause}): check that it is running, and start again")
+        return LinkError(self, f"was lost ({cause})")
 
 
 def settle(links: Sequence[Link], expected: Sequence[Link], *, seconds: float | None = None) -> None:
@@ -173,13 +185,16 @@ def settle(links: Sequence[Link], expected: Sequence[Link], *, seconds: float | 
             return
         waited = time.perf_counter() - started
         if seconds is not None and waited >= seconds:
-            raise LinkError(waiting[0], f"did not answer in {seconds:.0f} s: check that it is running, and start again")
-        readable = _sleep(links, None if seconds is None else seconds - waited)
+            raise LinkError(waiting[0], f"did not answer in {seconds:.0f} s: check that it is running")
         for link in waiting:
+            link.awaited = True
+        readable = sleep_on(links, None if seconds is None else seconds - waited)
+        for link in waiting:
+            link.awaited = False
             link.write()
 
 
-def _sleep(links: Sequence[Link], seconds: float | None) -> list[Link]:
+def sleep_on(links: Sequence[Link], seconds: float | None) -> list[Link]:
     """Until some of them can read or write more. Returns those."""
     with _Selector() as selector:
         for link in links:

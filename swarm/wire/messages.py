@@ -11,7 +11,7 @@ from swarm.plan.plan import Device, Share
 from swarm.plan.survey import LinkSpeed, Speed
 from swarm_kernels.backend import Batch, Capacity
 
-VERSION = 1
+VERSION = 2
 WEIGHTS_FRAME_BYTES = 1_000_000
 
 
@@ -20,12 +20,47 @@ class Hello:
     """From a root."""
 
     name: str
+    root: int = 0  # random, and the same on all of a root's links
+    takes_over: bool = False  # ends this root's job there, whose link may have died unnoticed
 
 
 @dataclass(frozen=True)
 class Welcome:
     device: Device
     process: int  # random, so that a root can tell one worker under two addresses
+    session: int  # names this link
+    busy_with: str  # another root
+    paused: bool
+
+
+@dataclass(frozen=True)
+class Watch:
+    """Opens the link for a session's heartbeats. The session ends with it."""
+
+    session: int
+
+
+@dataclass(frozen=True)
+class Ping:
+    pass
+
+
+@dataclass(frozen=True)
+class Pulse:
+    """What a session is doing. The counts run from its start."""
+
+    phase: str = "idle"  # or measuring, finishing, loading, compiling, connecting, computing, waiting
+    steps: int = 0
+    rows: int = 0
+    exchanges: int = 0
+    awaited: tuple[int, ...] = ()  # the ranks that it is waiting for, or ROOT
+    moved_bytes: int = 0  # over its links
+    cpu_seconds: float = 0.0  # of the process, without what heartbeats take
+    usual_cpu_seconds: float = 0.0  # for a step like the present one, at the slowest pace so far
+    computing_seconds: float = 0.0
+    waiting_seconds: float = 0.0
+    memory_bytes: int = 0
+    paused: bool = False  # its owner wants it back
 
 
 @dataclass(frozen=True)
@@ -83,6 +118,8 @@ class Failure:
     """The last message on a link."""
 
     reason: str
+    peer: str = ""  # the name of the worker that it lost or cannot reach, if that is the reason
+    non_finite: bool = False  # if the reason is a NaN or an infinity of its own making
 
 
 @dataclass(frozen=True)
@@ -99,6 +136,15 @@ class Load:
     dial: tuple[int, ...]  # the ranks that this worker connects to; the others connect to it
     profile: bool
     title: str = ""  # what the worker's cache lists these units as
+
+
+@dataclass(frozen=True)
+class Stock:
+    """Units for the disk alone, which the next plan will need."""
+
+    title: str
+    unit_keys: tuple[bytes, ...]
+    unit_bytes: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -175,5 +221,5 @@ class Usage:
 Message = (
     Hello | Welcome | PeerHello | Failure | Load | Missing | Weights | Loaded | Connect | Ready
     | Step | Ask | Result | Partial | AskUsage | Usage
-    | AskSpeeds | Speeds | AskLink | LinkReport | Exchange
+    | AskSpeeds | Speeds | AskLink | LinkReport | Exchange | Watch | Ping | Pulse | Stock
 )  # fmt: skip

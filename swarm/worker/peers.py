@@ -6,12 +6,20 @@ from time import monotonic
 
 from swarm.errors import WorkerError
 from swarm.wire.address import Address
-from swarm.wire.link import HANDSHAKE_SECONDS, Link
+from swarm.wire.link import HANDSHAKE_SECONDS, Link, UnreachableError
 from swarm.wire.messages import Load, Peer, PeerHello
 from swarm.wire.networks import nearest
 from swarm.wire.tls import Tls
 
+DIAL_SECONDS = 4.0  # the peer has just answered the root
+
 Arrivals = SimpleQueue[tuple[int, Link]]  # peers that have dialled this worker, with their ranks
+
+
+class PeerError(WorkerError):
+    def __init__(self, peer: Peer, problem: object) -> None:
+        super().__init__(f"cannot link to {peer.name} ({problem})")
+        self.peer = peer
 
 
 def peer_address(peer: Peer) -> Address:
@@ -22,16 +30,19 @@ def peer_address(peer: Peer) -> Address:
 def connect_peers(load: Load, root: Link, tls: Tls, arrivals: Arrivals, cleanup: ExitStack) -> dict[int, Link]:
     peers: dict[int, Link] = {}
     for rank in load.dial:
-        link = peers[rank] = Link.dial(peer_address(load.peers[rank]), tls)
-        cleanup.callback(link.close)
-        link.name = load.peers[rank].name
-        link.send(PeerHello(load.epoch, load.rank))
-        if link.receive(PeerHello, HANDSHAKE_SECONDS) != PeerHello(load.epoch, rank):
-            raise WorkerError(f"found another worker than the root's at {load.peers[rank].address}")
+        try:
+            link = peers[rank] = Link.dial(peer_address(load.peers[rank]), tls, DIAL_SECONDS)
+            cleanup.callback(link.close)
+            link.name = load.peers[rank].name
+            link.send(PeerHello(load.epoch, load.rank))
+            if link.receive(PeerHello, DIAL_SECONDS) != PeerHello(load.epoch, rank):
+                raise WorkerError("another worker answers there")
+        except WorkerError as error:
+            raise PeerError(load.peers[rank], error.cause if isinstance(error, UnreachableError) else error) from None
     deadline = monotonic() + 3 * HANDSHAKE_SECONDS
     while absent := set(range(len(load.peers))) - {load.rank, *peers}:
         if monotonic() > deadline:
-            raise WorkerError(f"was not called by {load.peers[min(absent)].name}: check the firewall")
+            raise PeerError(load.peers[min(absent)], "it never called")
         root.read()  # raises if the root has given up
         try:
             rank, link = arrivals.get(timeout=0.1)

@@ -22,12 +22,12 @@ class Responder:
             hosts += filter(None, (broadcast_host(each) for each in interfaces() if str(each.ip) == listening.host))
         self._sockets = [_bind(host) for host in hosts]
 
-    def serve(self, busy_with: Callable[[], str]) -> NoReturn:
+    def serve(self, busy_with: Callable[[], str], paused: Callable[[], bool]) -> NoReturn:
         while True:
             for each in select.select(self._sockets, [], [])[0]:
                 with suppress(OSError):  # a network that went away, or Windows reporting an earlier packet's fate
                     packet, asker = each.recvfrom(PACKET_BYTES)
-                    beacon = Beacon(*self._identity, sys.platform, busy_with())
+                    beacon = Beacon(*self._identity, sys.platform, busy_with(), paused())
                     if answer := self._answerer.answer(packet, Address(*asker), beacon):
                         self._sockets[0].sendto(answer, asker)
 

@@ -10,7 +10,7 @@ from safetensors.numpy import load_file, save_file
 
 from support.daemons import addresses, daemon
 from support.tiny import write_llama
-from swarm import InputError, Observer, Swarm, WorkerError
+from swarm import InputError, Swarm, WorkerError
 from swarm.wire.messages import VERSION
 
 
@@ -56,7 +56,7 @@ def test_another_program_on_the_port(tiny, monkeypatch, reply):
             while connection.recv(4096):
                 pass
 
-    monkeypatch.setattr("swarm.root.crew.HANDSHAKE_SECONDS", 0.5)
+    monkeypatch.setattr("swarm.root.members.HANDSHAKE_SECONDS", 0.5)
     with socket.create_server(("127.0.0.1", 0)) as server:
         (thread := threading.Thread(target=answer)).start()
         address = f"127.0.0.1:{server.getsockname()[1]}"
@@ -101,32 +101,3 @@ def test_a_weight_that_is_nan(tmp_path, trio, tensor, finder, call, quant):
         fails(f"^worker {finder} .* nan.* weights are damaged"),
     ):
         call(llm, "Hello")
-
-
-@pytest.mark.parametrize("rank", [0, 1, 3])
-def test_a_worker_killed_in_an_answer(tiny, trio, rank):
-    with (
-        daemon("doomed") as doomed,
-        Swarm(tiny, workers=[*trio[:rank], *addresses(doomed), *trio[rank:]], split="tensor") as llm,
-    ):
-        lost = rf"worker doomed \({doomed.address}\) was lost"
-        stream = llm.generate("Hello", stream=True, ignore_end=True)
-        next(stream)
-        doomed.process.kill()
-        with fails(lost):
-            list(stream)
-        with fails(lost):
-            llm.generate("Hello")
-        assert serves(tiny, trio)  # although the failed Swarm is still open
-
-
-def test_a_worker_killed_in_a_push(tmp_path, trio):
-    class Killer(Observer):
-        def pushed(self, device, sent_bytes, total_bytes):
-            if device.name == "doomed":
-                doomed.process.kill()
-
-    write_llama(tmp_path, hidden_size=1024)
-    with daemon("doomed") as doomed, fails("^worker doomed .* was lost"):
-        Swarm(tmp_path, workers=[*trio, *addresses(doomed)], split="tensor", observer=Killer())
-    assert serves(tmp_path, trio)

@@ -13,7 +13,7 @@ import pytest
 from reference import SMOLLM2
 from support.daemons import wait_until
 from support.tiny import write_llama
-from swarm import Observer, Swarm, SwarmError, WorkerError
+from swarm import Observer, Swarm, SwarmError
 from swarm.root.pipeline import Pipeline
 
 SHORT = {"temperature": 0, "max_tokens": 5, "ignore_end": True}
@@ -112,8 +112,7 @@ def test_garbage_collection_leaves_nothing(tiny, failed):
         assert llm.generate("Hello", **SHORT).tokens
         if failed:
             max(psutil.Process().children(), key=psutil.Process.create_time).kill()
-            with pytest.raises(WorkerError):
-                llm.generate("Hello")
+            assert llm.generate("Hello", **SHORT).tokens
         del llm
         gc.collect()
 

@@ -28,7 +28,8 @@ def survey(workers, format="q8_0", afresh=False, change=lambda device: device):
     with ExitStack() as cleanup:
         crew, notes = Crew(Options(workers), print, cleanup, busy_too=True), []
         crew.call()
-        links, devices = crew.wait()
+        team = crew.wait()
+        links, devices = team.links, team.devices
         return Surveyor(links, list(map(change, devices)), notes.append).survey({format: 1.0}, afresh), notes
 
 

@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from swarm.errors import WorkerError
 from swarm.pairing import key_is_other_than
-from swarm.root.crew import greet
 from swarm.root.discovery import Found, search_here, search_host, search_networks
+from swarm.root.members import greet
 from swarm.root.sightings import note_sightings
 from swarm.stored import load_stored
 from swarm.wire.address import PORT, Address

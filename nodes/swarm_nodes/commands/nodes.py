@@ -33,19 +33,29 @@ def nodes(
     with ExitStack() as cleanup:
         crew = Crew(Options(workers, local, threads, memory), terminal.say, cleanup, busy_too=True)
         crew.call()
-        survey = Surveyor(*crew.wait(), terminal.say).survey({"q4_0": 1.0}, afresh=measure)
-    devices = [_figures(survey, index) for index in range(len(survey.devices))]
+        team = crew.wait()
+        survey = Surveyor(team.links, team.devices, terminal.say).survey({"q4_0": 1.0}, afresh=measure)
+    devices = [_figures(survey, index, seat.welcome.paused) for index, seat in enumerate(team.seats)]
+    unusable = [
+        {"name": each.name, "address": each.address, "state": each.standing.absence, "reason": each.standing.reason}
+        for each in crew.members
+        if each.standing.absence
+    ]
     if as_json:
-        terminal.write_json({"devices": devices})
+        terminal.write_json({"devices": devices, "unusable": unusable})
         return
     headings = "device", "address", "threads", "GB/s", "GMAC/s", "memory", "disk"
     show_table(headings, map(_device_row, devices), terminal.write)
     terminal.write("\n")
     links = [_link_row(device, link) for device in devices for link in device["links"]]
     show_table(("link", "round trip, ms", "Mbit/s"), links, terminal.write)
+    if unusable:
+        terminal.write("\n")
+        rows = ([str(each[key]) for key in ("name", "address", "reason")] for each in unusable)
+        show_table(("unusable device", "address", "why"), rows, terminal.write)
 
 
-def _figures(survey: "Survey", index: int) -> dict[str, Any]:
+def _figures(survey: "Survey", index: int, paused: bool) -> dict[str, Any]:
     from swarm.plan.survey import ASSUMED_SPEED, ROOT, UNREACHABLE
 
     device, speed = survey.devices[index], survey.speeds[index]
@@ -63,6 +73,7 @@ def _figures(survey: "Survey", index: int) -> dict[str, Any]:
         "address": device.address,
         "weight_bytes": 0,
         "busy": device.busy,
+        "paused": paused,
         "threads": device.threads,
         **{name: None if speed is ASSUMED_SPEED else value for name, value in vars(speed).items()},
         "available_memory_bytes": device.memory_bytes,
@@ -74,7 +85,7 @@ def _figures(survey: "Survey", index: int) -> dict[str, Any]:
 def _device_row(device: dict[str, Any]) -> list[str]:
     speeds = (device[key] for key in ("read_bytes_per_second", "macs_per_second"))
     return [
-        device["name"] + " (busy)" * device["busy"],
+        device["name"] + " (busy)" * device["busy"] + " (paused)" * device["paused"],
         device["address"],
         str(device["threads"]),
         *("untimed" if speed is None else f"{speed / 1e9:.1f}" for speed in speeds),

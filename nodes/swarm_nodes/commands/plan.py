@@ -43,7 +43,8 @@ def plan(
             crew = Crew(settings, terminal.say, cleanup, busy_too=True)
             planning = Planning(open_outline(model), settings)
             crew.call()
-            chosen = planning.to_show(*crew.wait(), terminal.say)
+            team = crew.wait()
+            chosen = planning.to_show(team.links, team.devices, terminal.say)
     assert chosen.forecast
     if as_json:
         terminal.write_json(_figures(chosen, chosen.forecast))
