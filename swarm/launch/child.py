@@ -12,7 +12,7 @@ import threading
 import time
 
 
-def _exit_when_input_closes() -> None:
+def exit_when_input_closes() -> None:
     os.read(0, 1)
     os._exit(0)
 
@@ -26,7 +26,7 @@ def _exit_when_orphaned(parent: int) -> None:
 
 def main() -> None:
     parent, orders = os.getppid(), json.loads(sys.stdin.readline() or sys.exit())
-    threading.Thread(target=_exit_when_input_closes, daemon=True).start()
+    threading.Thread(target=exit_when_input_closes, daemon=True).start()
     threading.Thread(target=_exit_when_orphaned, args=[parent], daemon=True).start()
     logging.disable(logging.WARNING)  # the root reports these, on the same terminal
     listener = socket.create_server(("127.0.0.1", 0))

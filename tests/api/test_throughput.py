@@ -10,7 +10,7 @@ import pytest
 import reference
 from support.daemons import addresses, daemon
 from support.tiny import write_llama
-from swarm import BusyError, InputError, Swarm, WorkerError
+from swarm import BusyError, InputError, Swarm
 from swarm.generation import queue
 from swarm.speculation.speculator import Speculator
 from swarm_kernels.backend import PAGE_TOKENS
@@ -143,11 +143,11 @@ def test_replicas_share_the_requests_and_keep_conversations_where_their_pages_ar
         assert llm.time_steps(8, 8, 3, streams=3).decode_tokens_per_second > 0
 
 
-def test_a_lost_replica_fails_its_requests_and_hangs_none(tiny):
+def test_a_lost_replicas_requests_and_those_still_queued_go_to_the_other(tiny):
     with daemon("ant") as ant, daemon("bee") as bee, Swarm(tiny, workers=addresses(ant, bee), replicas=2) as llm:
         bee.process.kill()
-        with pytest.raises(WorkerError, match="bee"):
-            llm.generate([[token] for token in range(200)], max_tokens=2)
+        answers = llm.generate([[token] for token in range(200)], max_tokens=2, ignore_end=True)
+        assert [len(each.tokens) for each in answers] == [2] * 200 and len(llm.plan.replicas) == 1
 
 
 def test_timed_streams_that_end_in_different_steps_give_their_pages_back(tiny, change_plans):
