@@ -142,3 +142,22 @@ def test_bad_options_are_refused_by_name(name, values):
     for value in values:
         with pytest.raises(InputError, match=f"^{name} cannot be .*: give "):
             Sampling(**{name: value})
+
+
+class FixedGuide:
+    def __init__(self, allowed):
+        self.allowed = np.packbits(allowed, bitorder="little")
+
+    def advance(self, token):
+        pass
+
+
+@pytest.mark.parametrize("sampling", [*OPTIONS, Sampling(temperature=0)])
+@pytest.mark.parametrize("share", [0.001, 0.03, 0.9])
+def test_a_mask_and_a_bias_draw_as_if_the_logits_had_them(sampling, share):
+    sampling, rows = replace(sampling, presence_penalty=0.5, frequency_penalty=0.25), random_rows(60, 3000)
+    allowed = np.random.default_rng(1).random(3000) < share
+    favoured = int(allowed.argmax())
+    sampler = Sampler(sampling, (3, 5), 3000, {favoured: 8}, FixedGuide(allowed))
+    changed = np.where(allowed, rows + 8 * (np.arange(3000) == favoured).astype(np.float32), -np.inf)
+    assert [next_token(sampler, logits, cuts=[5, 1003]) for logits in rows] == generate(sampling, changed)

@@ -1,3 +1,4 @@
+import json
 import os
 import re
 from contextlib import suppress
@@ -60,6 +61,17 @@ def test_think_reaches_the_template(tmp_path, model, workers):
     (tmp_path / "chat_template.jinja").write_text("{{ 'abc' if enable_thinking is false else 'a' }}")
     result = root_json("run", tmp_path, "Hi", "--think", "off", "--max-tokens", 1, "--workers", workers)
     assert result["prompt_tokens"] == 3
+
+
+def test_thinking_goes_to_standard_error_and_the_answer_fits_the_schema(tmp_path, model, workers):
+    for file in model.iterdir():
+        (tmp_path / file.name).write_bytes(file.read_bytes())
+    (tmp_path / "chat_template.jinja").write_text("{{ messages[0].content }}<think>")
+    (tmp_path / "schema.json").write_text(json.dumps({"enum": [[1], [2]]}))
+    arguments = "run", tmp_path, "Hi", "--schema", tmp_path / "schema.json", "--workers", workers
+    assert json.loads(root(*arguments, "--raw").stdout) in ([1], [2])
+    result = root(*arguments, "--max-tokens", 30, "--seed", 1)
+    assert result.stdout == "\n" and "Thinking: " in result.stderr
 
 
 def test_a_terminal_is_not_read_and_gets_no_control_characters(model, workers, expected):
