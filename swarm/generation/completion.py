@@ -85,7 +85,7 @@ class Completion(Drawing[Piece]):
 
     def _keep_thinking_budget(self) -> None:
         reply, budget = self._reply, self._thinking_budget
-        if budget and reply.thinking and reply.reasoning_tokens >= budget and not reply.stream.inside_character:
+        if budget and reply.thinking and reply.reasoning_tokens >= budget and reply.is_settled:
             self.sampler.forced, self._thinking_budget = self._closer, None
 
     def _finish_reason(self, token: int) -> FinishReason | None:

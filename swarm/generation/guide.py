@@ -56,15 +56,16 @@ class Guide:
         return twin
 
     def advance(self, token: int) -> None:
-        """A token that is not allowed ends the grammar. Only a draft holds one, and it is never drawn."""
         allowed, after = self._state.allowed, self._state.after
-        if allowed is None or token in self._end_tokens or not allowed[token >> 3] & 1 << (token & 7):
+        if allowed is None or not allowed[token >> 3] & 1 << (token & 7):  # as a draft's tokens may be
+            self._state = _State(failure="a token does not fit")
+        elif token in self._end_tokens:
             self._state = _State()
-            return
-        if not self._owns_matcher:
-            self._matcher, self._owns_matcher = self._matcher.deep_copy(), True
-        self._matcher.consume_token(token)
-        self._state = after[token] = after.get(token) or self._look()
+        else:
+            if not self._owns_matcher:
+                self._matcher, self._owns_matcher = self._matcher.deep_copy(), True
+            self._matcher.consume_token(token)
+            self._state = after[token] = after.get(token) or self._look()
 
     def _look(self) -> _State:
         matcher = self._matcher

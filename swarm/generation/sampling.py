@@ -112,6 +112,7 @@ class Sampler:
         twin = copy.copy(self)
         twin._eligible = min(self._eligible, vocabulary or self._eligible)
         twin._penalties = self._penalties.fork()
+        twin.alternatives = None if vocabulary else self.alternatives
         if vocabulary and vocabulary < self._vocabulary:  # it may lack every token that is allowed
             twin.guide, twin.forced = None, ()
         twin.guide = twin.guide.fork() if twin.guide else None

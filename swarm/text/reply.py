@@ -31,7 +31,7 @@ class Reply:
         parallel: bool,
         salt: bytes,
     ) -> None:
-        self.stream, self.stops, self.tools = stream, stops, tools
+        self._stream, self.stops, self.tools = stream, stops, tools
         self.thinking, self.reasoning_tokens, self.calls = False, 0, 0
         self._cursor, self._parallel, self._salt = cursor, parallel, salt
         self._thoughts, self._words = _Trimmed(start=True, end=True), _Trimmed(start=False, end=bool(tools))
@@ -44,9 +44,14 @@ class Reply:
         """Nothing more is wanted of the model."""
         return self._had_its_call or self.stops.met is not None
 
+    @property
+    def is_settled(self) -> bool:
+        """Neither inside a character nor, perhaps, inside a marker."""
+        return not (self._stream.inside_character or self._cursor.unread)
+
     def push(self, token: int) -> None:
         was_thinking = self.thinking
-        self._cursor.unread += self.stream.push(token)
+        self._cursor.unread += self._stream.push(token)
         next(self._reading, None)
         self.reasoning_tokens += was_thinking or self.thinking
 

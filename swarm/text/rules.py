@@ -10,7 +10,7 @@ from swarm.text.limits import LONGEST_GRAMMAR
 from swarm.text.specials import Specials
 
 TEXT = "/(?s:.+)/?"  # any, without special tokens
-SPACE = r"/[ \n]{1,2}/?"
+SPACE = r"/[ \n]{1,4}/?"
 # No other white space inside JSON: a model that is made to write it can go on with blanks for ever.
 _JSON_OPTIONS = {"whitespace_flexible": False, "item_separator": ", ?", "key_separator": ": ?"}
 

@@ -10,6 +10,11 @@ class Thinking:
     closing: str  # the closer with the white space that the model is used to, for when it is written for the model
     always: bool = False  # the template has no switch, so only an empty thought in the prompt turns it off
 
+    def turned_off(self, prompt: str) -> str:
+        if prompt.rstrip().endswith(self.opener):
+            return prompt + self.closing
+        return prompt + self.opener + self.closing if self.always else prompt
+
 
 USUAL = Thinking("<think>", "</think>", "\n</think>\n\n")
 STYLES = (

@@ -48,8 +48,8 @@ class ChatOptions:
     def variables(self) -> dict[str, Any]:
         """Templates have several names for the switch of thinking."""
         switches: dict[str, Any] = dict.fromkeys(["enable_thinking", "thinking"], bool(self.think))
-        if self.think is not True:
-            switches["reasoning_effort"] = self.think or "low"
+        if self.think in _EFFORTS:
+            switches["reasoning_effort"] = self.think
         return ({} if self.think is None else switches) | dict(self.template_variables)
 
 
@@ -123,12 +123,11 @@ def chat_turn(text: Text, given: Sequence[Mapping[str, Any]], options: ChatOptio
     start = _continued(messages) if options.continue_last else None
     prompt, thinking = dialect.prompt(messages, variables), dialect.thinking or USUAL
 
-    is_open = prompt.rstrip().endswith(thinking.opener)
-    if not (may_think := variables.get("enable_thinking") is not False and start is None):
-        prompt += thinking.closing if is_open else thinking.opener + thinking.closing if thinking.always else ""
-    known = bool(dialect.thinking) or thinking.opener in text.added_ids
-    may_think = may_think and (is_open or (known and not prompt.rstrip().endswith(thinking.closer)))
-    begun = thinking.opener if is_open and may_think else ""
+    if is_off := variables.get("enable_thinking") is False or start is not None:
+        prompt = thinking.turned_off(prompt)
+    begun = thinking.opener if prompt.rstrip().endswith(thinking.opener) else ""
+    can_think = bool(dialect.thinking or begun) or thinking.opener in text.added_ids
+    may_think = can_think and not (is_off or prompt.rstrip().endswith(thinking.closer))
     if start is not None:
         begun = dialect.format.lead if dialect.format else ""
         prompt += begun + text.specials.escaped(start)

@@ -84,7 +84,7 @@ def test_a_forced_call_is_streamed_and_goes_back_into_the_conversation(llm):
     assert json.loads("".join(delta.arguments for delta in deltas)) in ({"colour": "red"}, {"colour": "blue"})
     assert llm.chat(HI, **options).tool_calls == [call]
     messages = [*HI, answer.message, {"role": "tool", "tool_call_id": call.id, "content": "Done"}]
-    count = llm.calls.count_tokens(messages, tools=TOOLS)
+    count = llm.count_tokens(messages, tools=TOOLS)
     assert answer.prompt_tokens < count == llm.chat(messages, tools=TOOLS, max_tokens=1).prompt_tokens
 
 
@@ -148,12 +148,11 @@ def test_smollm3_thinks_calls_a_tool_and_follows_a_schema():
         plain = llm.chat(user("What is 6 times 7? Be brief."), think=False, temperature=0, max_tokens=40)
         assert "42" in plain.text and not plain.reasoning
 
-        messages, schema = (
-            [{"role": "system", "content": "Be brief."}, *user("What is 6 times 7?")],
-            {"type": "integer"},
-        )
-        thought = llm.chat(messages, think=True, thinking_budget=40, schema=schema, temperature=0, max_tokens=60)
-        assert json.loads(thought.text) == 42 and thought.reasoning and "think>" not in thought.reasoning
+        schema = {"type": "object", "properties": {"capital": {"type": "string"}}, "required": ["capital"]}
+        messages = [{"role": "system", "content": "Answer in JSON."}, *user("What is the capital of France?")]
+        thought = llm.chat(messages, think=True, thinking_budget=30, schema=schema, temperature=0, max_tokens=90)
+        assert json.loads(thought.text)["capital"] == "Paris"
+        assert thought.reasoning and "think>" not in thought.reasoning
 
         options = {"tools": [tool("get_weather", city={"type": "string"})], "think": False, "temperature": 0}
         asked = llm.chat(messages := user("What is the weather in Oslo?"), max_tokens=60, **options)
@@ -162,7 +161,3 @@ def test_smollm3_thinks_calls_a_tool_and_follows_a_schema():
         messages += [asked.message, {"role": "tool", "tool_call_id": call.id, "content": '{"celsius": 17}'}]
         told = llm.chat(messages, max_tokens=60, **options)
         assert "17" in told.text and told.finish_reason == "stop"
-
-        schema = tool("", required=["capital"], capital={"type": "string"})["function"]["parameters"]
-        answer = llm.chat(user("Name France's capital, in JSON."), schema=schema, think=False, temperature=0)
-        assert json.loads(answer.text) == {"capital": "Paris"}

@@ -143,6 +143,16 @@ def test_thinking_may_be_opened_by_the_prompt(special):
     assert reading(source, "Yes.", special, think=False) == ("", "Yes.", [])
 
 
+def test_thinking_is_not_cut_short_inside_a_character_or_a_marker():
+    text = text_of("harmony")
+    reply = chat_turn(text, HI, ChatOptions()).reply(None, seed=0)
+    settled = []
+    for token in text.encode_markup("<|channel|>analysis<|message|>aé<|end|>"):
+        reply.push(token)
+        settled.append(reply.is_settled)
+    assert settled[-4:] == [True, False, True, False]
+
+
 def test_stop_strings_apply_to_the_text_alone():
     assert reading("hermes", "<think>a. b</think>c. d", stop=".") == ("a. b", "c", [])
     assert reading("hermes", WRITTEN["hermes"], stop="007", tools=TOOLS)[2] == CALLS
