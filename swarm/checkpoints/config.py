@@ -9,6 +9,8 @@ import numpy as np
 from swarm.checkpoints.files import quoted
 from swarm.errors import ModelError
 
+MOST_LAYERS = 4096
+
 
 @dataclass(frozen=True)
 class Config:
@@ -26,6 +28,19 @@ class Config:
         if type(value) is not int or not 1 <= value <= limit:
             raise self.invalid(key, f"a whole number from 1 to {limit:,}")
         return value
+
+    def whole(self, key: str, limit: int = 2**31) -> int:
+        """A count that may be 0, as it is by default."""
+        return self.count(key, limit=limit) if self.nonzero(key) else 0
+
+    def numbers(self, key: str, length: int | None = None) -> list[Any]:
+        """A GGUF array. Given a `length`, one number may stand for that many."""
+        value = self.get(key, None if length else np.empty(0))
+        if length is not None and isinstance(value, int):
+            return [value] * length
+        if not isinstance(value, np.ndarray) or length not in (None, len(value)) or len(value) > MOST_LAYERS:
+            raise self.invalid(key, "a number for each layer")
+        return list(value.tolist())
 
     def number(self, key: str, default: float | None = None) -> float:
         value = self.get(key, default)

@@ -18,6 +18,7 @@ WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
 
 _PICKLE_SUFFIXES = (".bin", ".pt", ".pth", ".ckpt")
+_NESTED = "language_model."  # an extra part in the tensors' names, where a vision tower lies beside them
 _ROPE_BUFFER = ".rotary_emb.inv_freq"  # older checkpoints store it, and transformers computes it afresh too
 
 
@@ -34,9 +35,10 @@ def open_folder(folder: Path, name: str) -> Checkpoint:
     for file in weight_files(str(folder), folder, files):
         stored |= read_tensors(map_file(folder / file))
     ignored = _ROPE_BUFFER, *family.ignored
-    stored = {key.replace(family.nested, ""): stored[key] for key in stored if not any(part in key for part in ignored)}
-    tied = bool(config.with_defaults(family.defaults).get("tie_word_embeddings"))
-    tensors = match_tensors(name, model, stored, family.tensor_names, tied=tied)
+    stored = {key.replace(_NESTED, ""): stored[key] for key in stored if not any(part in key for part in ignored)}
+    family.rearrange(stored, model, family.tensor_names)
+    tied = bool(family.settings(config).get("tie_word_embeddings"))
+    tensors = match_tensors(name, model, stored, family.tensor_names, family.other_names, tied=tied)
     return Checkpoint(
         name, model, tensors, adjacent_rope_pairs=False, text_source=folder, gain_offset=family.gain_offset
     )
@@ -46,10 +48,9 @@ def describe(config: Config) -> tuple[Family, Model]:
     """Everything that can be refused from config.json alone is refused here."""
     family = family_of(config)
     for key in ("quantization_config", "quantization"):  # the second is MLX's
-        if config.get(key):
-            method = config.section(key).get("quant_method", key)
+        if config.get(key) and (method := config.section(key).get("quant_method", key)) not in family.quantizations:
             raise config.unsupported(f"weights quantized by {quoted(method)}", "use the original model or a GGUF file")
-    return family, family.describe(config.with_defaults(family.defaults))
+    return family, family.describe(family.settings(config))
 
 
 def weight_files(source: str, folder: Path, available: Collection[str]) -> list[str]:

@@ -34,6 +34,7 @@ _TENSOR_NAMES = {
     "output_norm": "output_norm.weight",
     "output": "output.weight",
 }
+_FUSED_EXPERTS = dict.fromkeys(["{}.{}.gate", "{}.{}.up"], "blk.{}.ffn_gate_up_exps.weight")
 
 
 def open_gguf(path: Path, name: str) -> Checkpoint:
@@ -53,8 +54,10 @@ def gguf_checkpoint(parts: Sequence[tuple[MappedFile, Header]], name: str) -> Ch
     if _TENSOR_NAMES["embedding"] not in stored:
         raise damaged(file.path, f"it lacks the tensor {_TENSOR_NAMES['embedding']}")
     config = as_config(options, family.gguf, stored, vocabulary=stored[_TENSOR_NAMES["embedding"]].rows)
-    model = family.describe(config.with_defaults(family.defaults))
+    model = family.describe(family.settings(config))
     weights = {key: tensor for key, tensor in stored.items() if key not in ROPE_TENSORS}
-    tensors = match_tensors(name, model, weights, {**_TENSOR_NAMES, **family.gguf.tensor_names}, tied=True)
+    names = {**_TENSOR_NAMES, **family.gguf.tensor_names}
+    family.rearrange(weights, model, names)
+    tensors = match_tensors(name, model, weights, names, {**_FUSED_EXPERTS, **family.gguf.other_names}, tied=True)
     text_source = {**header.metadata, **family.gguf.tokenizer(metadata)}
     return Checkpoint(name, model, tensors, family.gguf.adjacent_rope_pairs, text_source)

@@ -49,15 +49,14 @@ def as_config(options: Config, family: Gguf, stored: Mapping[str, Tensor], vocab
     values = {
         "vocab_size": vocabulary,
         "hidden_size": width,
-        "intermediate_size": options.count("feed_forward_length"),
         "num_hidden_layers": options.count("block_count"),
         "num_attention_heads": heads,
-        "num_key_value_heads": options.count("attention.head_count_kv", heads),
         "head_dim": head_size,
         "max_position_embeddings": options.count("context_length"),
         "sliding_window": options.nonzero("attention.sliding_window"),
         "rms_norm_eps": options.number("attention.layer_norm_rms_epsilon"),
         "attention_bias": "blk.0.attn_output.bias" in stored,
+        "attention_k_eq_v": any(".attn_k." in key and key.replace("_k.", "_v.") not in stored for key in stored),
         "mlp_bias": "blk.0.ffn_down.bias" in stored,
         "num_experts": options.nonzero("expert_count"),
         "num_experts_per_tok": options.nonzero("expert_used_count"),
@@ -66,7 +65,11 @@ def as_config(options: Config, family: Gguf, stored: Mapping[str, Tensor], vocab
         "original_max_position_embeddings": options.nonzero("rope.scaling.original_context_length"),
         "partial_rotary_factor": min(1, turned / head_size + 1e-9),  # its product with the size is rounded down
     }
-    own = {name: options.get(key) for key, name in family.options.items()}
+    if "feed_forward_length" not in family.options:
+        values["intermediate_size"] = options.count("feed_forward_length")
+    if "attention.head_count_kv" not in family.options:
+        values["num_key_value_heads"] = options.count("attention.head_count_kv", heads)
+    own = {name: options.get(key) for key, name in family.options.items() if name}
     return Config(options.source, {**values, **own, **family.implied(options)})
 
 

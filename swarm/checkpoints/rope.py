@@ -17,7 +17,7 @@ from swarm.model.description import Rope
 Floats = NDArray[np.float32]
 
 _ORIGINAL_CONTEXT = "original_max_position_embeddings"
-_TOP_LEVEL_KEYS = ("rope_theta", "partial_rotary_factor", "max_position_embeddings")
+_TOP_LEVEL_KEYS = ("rope_theta", "partial_rotary_factor", "max_position_embeddings", "truncate")
 
 
 def read_rope(config: Config, head_size: int, partial: bool) -> Rope:
@@ -33,7 +33,7 @@ def read_rope(config: Config, head_size: int, partial: bool) -> Rope:
         raise rope.unsupported(f"the RoPE type {quoted(kind)}", f"use a model with one of {', '.join(_SCALINGS)}")
     if not partial:
         rope.allow_only("partial_rotary_factor", 1)
-    size = int(head_size * rope.number("partial_rotary_factor", 1))
+    size = head_size if kind == "proportional" else int(head_size * rope.number("partial_rotary_factor", 1))
     if size % 2 or not 0 < size <= head_size:
         raise config.unsupported(f"RoPE on {size} of the head size {head_size}", "it needs an even part of each head")
     if (theta := rope.number("rope_theta", 10000.0)) <= 1:
@@ -55,6 +55,12 @@ def _unscaled(periods: Floats, rope: Config) -> Rope:
 
 def _linear(periods: Floats, rope: Config) -> Rope:
     return Rope(_plain(1 / periods / rope.number("factor")))
+
+
+def _proportional(periods: Floats, rope: Config) -> Rope:
+    """Pairs span the whole head, and all but the fastest stand still."""
+    turning = np.arange(len(periods)) < int(rope.number("partial_rotary_factor", 1) * len(periods))
+    return Rope(_plain(turning / periods / rope.number("factor", 1)))
 
 
 def _llama3(periods: Floats, rope: Config) -> Rope:
@@ -104,7 +110,7 @@ def _stretch(rope: Config) -> float:
 
 def _factors(rope: Config, key: str, pairs: int) -> Floats:
     values = rope.get(key)
-    numbers = isinstance(values, list) and all(type(each) in (int, float) and 1e-6 < each < 1e9 for each in values)
+    numbers = isinstance(values, list) and all(type(each) in (int, float) and 1e-6 < each < 1e31 for each in values)
     if not numbers or len(values) != pairs:
         raise rope.invalid(key, f"{pairs} positive numbers")
     return np.array(values, np.float32)
@@ -117,6 +123,7 @@ def _plain(frequencies: NDArray[np.floating]) -> tuple[float, ...]:
 _SCALINGS: dict[str, Callable[[Floats, Config], Rope]] = {
     "default": _unscaled,
     "linear": _linear,
+    "proportional": _proportional,
     "llama3": _llama3,
     "yarn": _yarn,
     "longrope": _long,

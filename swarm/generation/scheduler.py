@@ -1,5 +1,6 @@
-"""Decides which rows go into each step, and owns the page tables. It never sees a tensor."""
+"""Decides which rows go into each step, and owns the pages and states. It never sees a tensor."""
 
+import sys
 from array import array
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -10,7 +11,8 @@ import xxhash
 
 from swarm.generation.pages import PageTable
 from swarm.generation.queue import FairQueue
-from swarm_kernels.backend import PAGE_TOKENS, Capacity, Run, seen_pages
+from swarm.generation.states import StateTable
+from swarm_kernels.backend import PAGE_TOKENS, UNSETTLED_ROWS, Capacity, Run, seen_pages
 
 PROMPT_ROWS_BESIDE_ANSWERS = 64  # nearly as efficient as a full step, and a quarter of the pause
 
@@ -22,6 +24,7 @@ class Sequence:
     scheduled: int = 0  # tokens that are in the KV cache, or on their way there
     shares_pages: bool = True
     cached_tokens: int = 0  # those that it found already computed when it started
+    sure: int = sys.maxsize  # if its tokens may be guesses: how many are not
     _keys: list[bytes] = field(default_factory=list)
 
     @property
@@ -50,6 +53,18 @@ class Slot(NamedTuple, Generic[Owner]):
     draft: tuple[int, ...] = ()
 
 
+@dataclass
+class _Room:
+    """What is left of the step that is being put together."""
+
+    rows: int
+    outputs: int
+    pages: list[int]  # of each table. A step may name no more than there are, though sequences that share them could
+
+    def __bool__(self) -> bool:
+        return bool(self.rows and self.outputs)
+
+
 class Scheduler(Generic[Owner]):
     def __init__(self, capacity: Capacity, stages: int = 1) -> None:
         self._capacity, self._stages = capacity, stages
@@ -58,6 +73,8 @@ class Scheduler(Generic[Owner]):
         self._tables = [PageTable(capacity.pages)]  # in the order of a Run's fields
         if capacity.window:
             self._tables.append(PageTable(capacity.window_pages, capacity.window))
+        self._states = StateTable(capacity.slots) if capacity.recurrent else None
+        self._caches: list[PageTable | StateTable] = [*self._tables, *filter(None, [self._states])]
 
     def __len__(self) -> int:
         return len(self.running) + len(self.waiting)
@@ -75,14 +92,13 @@ class Scheduler(Generic[Owner]):
     def rewind(self, sequence: Owner, kept: int) -> None:
         """Forgets the rows after the first `kept`, which were a wrong draft. Its last token gives logits next."""
         sequence.scheduled, sequence.next_output = min(sequence.scheduled, kept), len(sequence.tokens) - 1
-        if not all(table.holds(sequence, sequence.scheduled) for table in self._tables):
+        if not all(cache.holds(sequence, sequence.scheduled) for cache in self._caches):
             self._release(sequence)
 
     def known_tokens(self, sequence: Sequence) -> int:
         """How many of its first tokens need no computing."""
-        keys = sequence.page_keys[: min(sequence.next_output, len(sequence.tokens) - 1) // PAGE_TOKENS]
-        counts = range(sum(1 for _ in takewhile(self._tables[0].has, keys)), -1, -1)
-        return PAGE_TOKENS * next(count for count in counts if all(table.knows(keys, count) for table in self._tables))
+        keys, counts = sequence.page_keys, range(self._seen_before(sequence), -1, -1)
+        return PAGE_TOKENS * next(count for count in counts if all(cache.knows(keys, count) for cache in self._caches))
 
     def answers(self) -> list[Owner]:
         """The sequences that get a token from the next step. A pipeline's are spread over its stages."""
@@ -92,50 +108,68 @@ class Scheduler(Generic[Owner]):
     def schedule(self, drafts: Mapping[Owner, tuple[int, ...]] | None = None) -> list[Slot[Owner]]:
         """Answers get their row, and what is left goes to drafts and prompts, oldest first."""
         slots: list[Slot[Owner]] = []
-        answers, unnamed = set(self.answers()), [table.size for table in self._tables]
-        rows, outputs = self._capacity.rows - len(answers), self._capacity.output_rows - len(answers)
+        answers, pages = set(self.answers()), [table.size for table in self._tables]
+        left = _Room(self._capacity.rows - len(answers), self._capacity.output_rows - len(answers), pages)
         if any(each.is_answering for each in self.running):
-            rows = min(rows, PROMPT_ROWS_BESIDE_ANSWERS)
-        for sequence in self._in_order():
+            left.rows = min(left.rows, PROMPT_ROWS_BESIDE_ANSWERS)
+        if self._states:
+            self._states.begin_step()
+        for sequence in self._in_order(left):
             if sequence in answers and sequence.scheduled:
-                recomputing = sequence.next_output >= len(sequence.tokens)  # its token is still on its way
-                draft = () if recomputing else (drafts or {}).get(sequence, ())[: min(rows, outputs)]
-                rows, outputs = rows + 1, outputs + 1
-                end = min(len(sequence.tokens) + len(draft), self._capacity.context)
-                end = end if self._has_room(sequence, sequence.scheduled, end) else len(sequence.tokens)
-            elif rows and outputs and not sequence.is_answering:
-                draft, end = (), self._next_chunk(sequence, rows, outputs)
-            elif sequence in self.running:
-                continue
+                draft = self._fitting(sequence, (drafts or {}).get(sequence, ()), left)
+                end, left.rows, left.outputs = len(sequence.tokens) + len(draft), left.rows + 1, left.outputs + 1
+            elif left and not sequence.is_answering:
+                draft, end = (), self._next_chunk(sequence, left)
             else:
-                break
-            start = sequence.scheduled
-            # A step may name no more pages than there are, though sequences that share pages could.
-            named = [len(seen_pages(start, end, table.window)) for table in self._tables]
-            unnamed = [left - count for left, count in zip(unnamed, named, strict=True)]
-            if min(unnamed) < 0 or not self._make_room(sequence, end):
-                self._hold_back(sequence)
+                continue
+            if not self._admit(sequence, end, left):
                 break
             slots.append(slot := self._place(sequence, end, draft))
-            rows, outputs = rows - slot.run.count, outputs - slot.outputs
+            left.rows, left.outputs = left.rows - slot.run.count, left.outputs - slot.outputs
         return slots
 
-    def _in_order(self) -> Iterator[Owner]:
+    def _in_order(self, left: _Room) -> Iterator[Owner]:
         yield from list(self.running)
-        while self.waiting:
+        while self.waiting and left:
             yield self.waiting.first()
 
-    def _next_chunk(self, sequence: Owner, rows: int, outputs: int) -> int:
+    def _seen_before(self, sequence: Sequence) -> int:
+        """How many of its first pages are in the KV cache, short of the rows whose logits it wants."""
+        keys = sequence.page_keys[: min(sequence.next_output, len(sequence.tokens) - 1) // PAGE_TOKENS]
+        return sum(1 for _ in takewhile(self._tables[0].has, keys))
+
+    def _fitting(self, sequence: Owner, draft: tuple[int, ...], left: _Room) -> tuple[int, ...]:
+        length, undoable = len(sequence.tokens), UNSETTLED_ROWS if self._states else len(draft)
+        draft = draft[: max(0, min(left.rows, left.outputs, self._capacity.context - length, undoable))]
+        recomputing = sequence.next_output >= length  # its token is still on its way
+        return draft if draft and not recomputing and self._has_room(sequence, length - 1, length + len(draft)) else ()
+
+    def _next_chunk(self, sequence: Owner, left: _Room) -> int:
         if not sequence.scheduled:
-            self._release(sequence)
-            sequence.scheduled = self.known_tokens(sequence)
-            for table in self._tables:
-                table.share(sequence, sequence.page_keys, sequence.scheduled // PAGE_TOKENS)
+            self._start(sequence)
         start = sequence.scheduled
-        return min(len(sequence.tokens), start + rows, max(start, sequence.next_output) + outputs)
+        return min(len(sequence.tokens), start + left.rows, max(start, sequence.next_output) + left.outputs)
+
+    def _start(self, sequence: Owner) -> None:
+        self._release(sequence)
+        sequence.scheduled = self.known_tokens(sequence)
+        keys, count = sequence.page_keys, sequence.scheduled // PAGE_TOKENS
+        for table in self._tables:
+            table.share(sequence, keys, count)
+        if self._states:
+            self._states.share(sequence, keys, count, len(sequence.tokens), self._seen_before(sequence))
+
+    def _admit(self, sequence: Owner, end: int, left: _Room) -> bool:
+        named = [len(seen_pages(sequence.scheduled, end, table.window)) for table in self._tables]
+        left.pages = [spare - count for spare, count in zip(left.pages, named, strict=True)]
+        ready = min(left.pages) >= 0 and (not self._states or self._states.is_ready(sequence))
+        admitted = ready and self._make_room(sequence, end)
+        if not admitted and sequence not in self.running:
+            self._release(sequence)  # what it was about to share
+        return admitted
 
     def _make_room(self, sequence: Owner, end: int) -> bool:
-        """When pages run out, the youngest sequences give theirs up. Computing them again gives the same bits."""
+        """When pages or slots run out, the youngest give theirs up. Computing them again gives the same bits."""
         start, length = sequence.scheduled, max(end, len(sequence.tokens))
         youngest = reversed(self.running) if sequence in self.running else iter([sequence])
         while not (self._has_room(sequence, start, end) and self._has_room(sequence, length - (end - start), length)):
@@ -144,24 +178,21 @@ class Scheduler(Generic[Owner]):
             self._release(victim)
         return True
 
-    def _hold_back(self, sequence: Owner) -> None:
-        if sequence not in self.running:
-            self._release(sequence)  # the pages that it was about to share
-
     def _place(self, sequence: Owner, end: int, draft: tuple[int, ...]) -> Slot[Owner]:
-        start = sequence.scheduled
+        start, keys, settled = sequence.scheduled, sequence.page_keys, min(len(sequence.tokens), sequence.sure - 1)
         if sequence not in self.running:
             self.waiting.remove(sequence)
             self.running[sequence], sequence.cached_tokens = None, start
-        run = Run(start, end - start, *(table.take(sequence, start, end, sequence.page_keys) for table in self._tables))
+        pages, window_pages = [*(table.take(sequence, start, end, keys) for table in self._tables), ()][:2]
+        states = self._states.take(sequence, end, settled, keys) if self._states else ()
         outputs = max(0, end - max(start, sequence.next_output))
         sequence.scheduled, sequence.next_output = end, max(end, sequence.next_output)
-        return Slot(sequence, run, outputs, draft[: max(0, end - len(sequence.tokens))])
+        return Slot(sequence, Run(start, end - start, pages, window_pages, states), outputs, draft)
 
     def _has_room(self, sequence: Owner, start: int, end: int) -> bool:
-        return all(table.has_room(sequence, start, end) for table in self._tables)
+        return all(cache.has_room(sequence, start, end) for cache in self._caches)
 
     def _release(self, sequence: Owner) -> None:
-        for table in self._tables:
-            table.release(sequence)
+        for cache in self._caches:
+            cache.release(sequence)
         sequence.scheduled = 0

@@ -36,6 +36,7 @@ class Attention:
     window: int = 0  # a token sees this many, itself included; 0 for all before it
     head_norms: bool = False  # each query and key is normalized before it turns
     value_norm: bool = False  # each value is normalized too, with no gain
+    keys_as_values: bool = False  # before their norms, they are one and the same
     gated: bool = False  # the heads' results are multiplied by sigmoids, which a matrix of their own gives
     sinks: bool = False  # each head has a learned score that attends to nothing
     kv_layer: int | None = None  # an earlier layer, whose keys and values it reads in place of making any

@@ -67,13 +67,14 @@ class _Table:
 
 def read_devices(path: Path) -> Survey:
     try:
-        return survey_of(tomllib.loads(path.read_text(encoding="utf-8-sig")), str(path))
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"cannot read {path} ({error.strerror}): check the path") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not TOML ({error}): correct it there") from None
+    return survey_of(document, str(path))
 
 
 def survey_of(document: Mapping[str, Any], source: str) -> Survey:

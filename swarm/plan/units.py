@@ -6,6 +6,7 @@ layer's experts lie one below the other, so that the tensors N.0.gate, N.1.gate 
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -13,14 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarm.model.description import Attention, Layer, Model
+from swarm.model.weights import CutBy, Matrix, Side, layer_matrices, layer_vectors, model_vectors, tensor_names
 from swarm.plan.plan import LayerShare, Share
-from swarm_kernels.backend import PAGE_TOKENS, Capacity, MatrixShape, padded
+from swarm_kernels.backend import PAGE_TOKENS, Capacity, MatrixShape, padded, state_floats
 from swarm_kernels.formats import FORMATS
 
 Formats = Mapping[str, str]  # the format that each tensor runs in
 
 _EXPERTS_A_UNIT = 8  # one alone would make a hundred thousand small units of a large model
-FEED_FORWARD = "gate", "up", "down"
 
 
 class Cut(NamedTuple):
@@ -44,6 +45,36 @@ class Cut(NamedTuple):
 Unit = tuple[Cut, ...]
 
 
+class Holding(NamedTuple):
+    """What a device has of one layer."""
+
+    number: int
+    layer: Layer
+    share: LayerShare
+
+    def part(self, cut_by: CutBy) -> range:
+        """Its heads or columns. A shared expert's are cut in proportion to the other experts'."""
+        heads, columns, block = self.share.heads, self.share.columns, self.layer.feed_forward
+        if cut_by == "shared_columns" and block.shared:
+            total, width = block.shared.width, unit_width(block.shared.width)
+            first, end = (-(-total // width) * each // block.width * width for each in (columns.start, columns.stop))
+            return range(total)[first:end]
+        return {"": range(1), "heads": heads, "kv_heads": kv_heads(self.layer.attention, heads)}.get(cut_by, columns)
+
+    def length(self, side: Side) -> int:
+        """Of its pieces end to end, with their padding."""
+        count = len(self.part(side.cut_by))
+        return padded(count) if side.cut_by.endswith("columns") else count * padded(side.size)
+
+    def pieces(self, side: Side) -> Iterator[tuple[int, range]]:
+        """For each unit: where its piece lies on the device, and in the tensor."""
+        part, size = self.part(side.cut_by), side.size
+        if side.cut_by.endswith("columns"):
+            return _blocks(part, size)
+        places = map(self.layer.attention.stored_at, part) if side.cut_by == "heads" else part
+        return ((index * padded(size), range(at * size, (at + 1) * size)) for index, at in enumerate(places))
+
+
 def row_places(rows: int, turned_pairs: int, adjacent_pairs: bool) -> NDArray[np.int64]:
     """Where stored rows go among the padded ones. The two of a turned pair lead the first half and the second."""
     first = np.arange(turned_pairs)
@@ -60,10 +91,22 @@ def kv_heads(attention: Attention, heads: range) -> range:
     return range(heads.start // attention.group, heads[-1] // attention.group + 1) if heads else range(0)
 
 
+def holdings(model: Model, share: Share) -> Iterator[Holding]:
+    return (Holding(n, model.layers[n], mine) for n, mine in zip(share.layer_numbers, share.layers, strict=True))
+
+
 def units(model: Model, share: Share) -> Iterator[Unit]:
-    for number, layer, mine in _layers(model, share):
-        yield from _attention_units(model, number, layer.attention, mine.heads)
-        yield from _feed_forward_units(model, number, layer, mine.columns)
+    """A unit has the same head, or the same block of columns, of all the matrices that are cut by those."""
+    for mine in holdings(model, share):
+        alike = defaultdict[tuple[str, int], dict[str, Matrix]](dict)
+        for role, matrix in layer_matrices(model, mine.layer).items():
+            alike[matrix.rows.cut_by or matrix.columns.cut_by, matrix.experts][role] = matrix
+        for (_, count), together in alike.items():
+            owners = [f"{mine.number}.{expert}" for expert in range(count)] or [str(mine.number)]
+            for first in range(0, len(owners), _EXPERTS_A_UNIT):
+                some = list(enumerate(owners[first : first + _EXPERTS_A_UNIT], first))
+                cuts = (_cuts(mine, f"{owner}.{role}", together[role], at) for at, owner in some for role in together)
+                yield from zip(*cuts, strict=True)
     for at, rows in _blocks(share.vocabulary, model.vocabulary):
         yield (Cut("output", rows, range(model.width), at_row=at),)
 
@@ -75,26 +118,20 @@ def unit_bytes(unit: Unit, formats: Formats) -> int:
 def matrices(model: Model, share: Share, formats: Formats) -> dict[str, MatrixShape]:
     """In the order of their use. Those of which the device holds nothing are empty."""
     shapes = {}
-    for number, layer, mine in _layers(model, share):
-        for name, (rows, columns) in _sizes(model, layer, mine).items():
-            stacked = layer.feed_forward.routing and name in FEED_FORWARD
-            format = formats[f"{number}.0.{name}" if stacked else f"{number}.{name}"]
-            shapes[f"{number}.{name}"] = MatrixShape(format, rows, columns)
+    for mine in holdings(model, share):
+        for role, matrix in layer_matrices(model, mine.layer).items():
+            rows, columns = mine.length(matrix.rows) * (matrix.experts or 1), mine.length(matrix.columns)
+            (first,) = tensor_names(mine.number, role, min(matrix.experts, 1))
+            shapes[f"{mine.number}.{role}"] = MatrixShape(formats[first], rows, columns)
     return shapes | {"output": MatrixShape(formats["output"], padded(len(share.vocabulary)), padded(model.width))}
 
 
 def vector_sizes(model: Model, share: Share) -> dict[str, int]:
-    """The gains and biases that a share needs. They are small, and travel with the job."""
-    sizes = {"output_norm": model.width}
-    for number, layer, mine in _layers(model, share):
-        for block in "attention", "feed_forward":
-            sizes[f"{number}.{block}_norm"] = model.width
-            if layer.result_norms:
-                sizes[f"{number}.{block}_result_norm"] = model.width
-        if layer.attention.head_norms:
-            sizes[f"{number}.query_norm"] = sizes[f"{number}.key_norm"] = padded(layer.attention.head_size)
-        for name in layer.biased:
-            sizes[f"{number}.{name}_bias"] = _sizes(model, layer, mine)[name][0]
+    """The gains, biases and filters that a share needs. They are small, and travel with the job."""
+    sizes = {name: padded(vector.side.size) for name, vector in model_vectors(model).items()}
+    for mine in holdings(model, share):
+        for role, vector in layer_vectors(model, mine.layer).items():
+            sizes[f"{mine.number}.{role}"] = (vector.experts or 1) * mine.length(vector.side) * (vector.taps or 1)
     return sizes
 
 
@@ -103,83 +140,48 @@ def weight_bytes(model: Model, share: Share, formats: Formats) -> int:
 
 
 def read_bytes(model: Model, share: Share, formats: Formats, position: int = 0, exact: bool = False) -> int:
-    """What one token reads: the weights, less the experts that it does not choose, and the keys and values it sees."""
+    """What a token reads: the weights, less the experts that it does not choose, and what it sees of earlier ones."""
     shapes = matrices(model, share, formats)
     total = sum(map(_bytes, shapes.values()))
-    for number, layer, mine in _layers(model, share):
-        total += min(position, layer.attention.window or position) * _position_bytes(layer, mine, exact)
-        if routing := layer.feed_forward.routing:
-            held = sum(_bytes(shapes[f"{number}.{name}"]) for name in FEED_FORWARD)
+    for mine in holdings(model, share):
+        attention, routing = mine.layer.attention, mine.layer.feed_forward.routing
+        if not attention.delta:
+            total += min(position, attention.window or position) * _position_bytes(mine, exact)
+        elif position:
+            total += 2 * 4 * len(mine.share.heads) * padded(attention.head_size) ** 2  # its memory, read and written
+        if routing:
+            held = sum(_bytes(shapes[f"{mine.number}.{role}"]) for role in ("gate", "up", "down"))
             total -= held // routing.experts * (routing.experts - routing.chosen)
     return total
 
 
 def kv_bytes(model: Model, share: Share, capacity: Capacity) -> int:
-    """Of the KV cache, with every page in use."""
-    return PAGE_TOKENS * sum(
-        (capacity.window_pages if layer.attention.window else capacity.pages)
-        * _position_bytes(layer, mine, capacity.exact)
-        for _, layer, mine in _layers(model, share)
-    )
-
-
-def _layers(model: Model, share: Share) -> Iterator[tuple[int, Layer, LayerShare]]:
-    return ((n, model.layers[n], mine) for n, mine in zip(share.layer_numbers, share.layers, strict=True))
+    """Of the KV cache and the recurrent states, with every page and slot in use."""
+    total = 0
+    for mine in holdings(model, share):
+        attention = mine.layer.attention
+        if attention.delta:
+            floats = state_floats(padded(attention.head_size), attention.delta.taps)
+            total += capacity.slots * len(mine.share.heads) * 4 * floats
+        elif attention.kv_layer is None:
+            pages = capacity.window_pages if attention.window else capacity.pages
+            total += pages * PAGE_TOKENS * _position_bytes(mine, capacity.exact)
+    return total
 
 
 def _bytes(shape: MatrixShape) -> int:
     return math.prod(FORMATS[shape.format].shape(shape.rows, shape.columns))
 
 
-def _position_bytes(layer: Layer, mine: LayerShare, exact: bool) -> int:
-    return 2 * len(kv_heads(layer.attention, mine.heads)) * padded(layer.attention.head_size) * (4 if exact else 2)
+def _position_bytes(mine: Holding, exact: bool) -> int:
+    return 2 * len(mine.part("kv_heads")) * padded(mine.layer.attention.head_size) * (4 if exact else 2)
 
 
-def _sizes(model: Model, layer: Layer, mine: LayerShare) -> dict[str, tuple[int, int]]:
-    attention, experts = layer.attention, layer.feed_forward.experts
-    width, columns = padded(model.width), padded(len(mine.columns))
-    query, kv = (len(heads) * padded(attention.head_size) for heads in (mine.heads, kv_heads(attention, mine.heads)))
-    return {
-        "query": (query, width),
-        "key": (kv, width),
-        "value": (kv, width),
-        "attention_output": (width, query),
-        **({"router": (padded(experts), width)} if layer.feed_forward.routing else {}),
-        "gate": (experts * columns, width),
-        "up": (experts * columns, width),
-        "down": (experts * width, columns),
-    }
-
-
-def _attention_units(model: Model, number: int, attention: Attention, heads: range) -> Iterator[Unit]:
-    width, pairs = range(model.width), len(attention.rope.frequencies)
-    for at, head in _heads(heads, attention.head_size):
-        yield (
-            Cut(f"{number}.query", head, width, at, turned_pairs=pairs),
-            Cut(f"{number}.attention_output", width, head, 0, at),
-        )
-    for at, head in _heads(kv_heads(attention, heads), attention.head_size):
-        yield Cut(f"{number}.key", head, width, at, turned_pairs=pairs), Cut(f"{number}.value", head, width, at)
-
-
-def _feed_forward_units(model: Model, number: int, layer: Layer, columns: range) -> Iterator[Unit]:
-    width, experts, routed = range(model.width), range(layer.feed_forward.experts), layer.feed_forward.routing
-
-    def cuts(expert: int, at: int, block: range) -> Iterator[Cut]:
-        owner = f"{number}.{expert}" if routed else number
-        for name in "gate", "up":
-            yield Cut(f"{owner}.{name}", block, width, expert * padded(len(columns)) + at)
-        yield Cut(f"{owner}.down", width, block, expert * padded(model.width), at)
-
-    if routed:  # every device routes for itself
-        yield (Cut(f"{number}.router", experts, width),)
-    for first in experts[::_EXPERTS_A_UNIT]:
-        for at, block in _blocks(columns, layer.feed_forward.width):
-            yield tuple(cut for expert in experts[first : first + _EXPERTS_A_UNIT] for cut in cuts(expert, at, block))
-
-
-def _heads(heads: range, size: int) -> Iterator[tuple[int, range]]:
-    return ((index * padded(size), range(head * size, (head + 1) * size)) for index, head in enumerate(heads))
+def _cuts(mine: Holding, tensor: str, matrix: Matrix, expert: int) -> Iterator[Cut]:
+    top = expert * mine.length(matrix.rows)
+    for at_row, rows in mine.pieces(matrix.rows):
+        for at_column, columns in mine.pieces(matrix.columns):
+            yield Cut(tensor, rows, columns, top + at_row, at_column, matrix.rows.turned_pairs)
 
 
 def _blocks(mine: range, total: int) -> Iterator[tuple[int, range]]:

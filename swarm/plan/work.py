@@ -14,7 +14,7 @@ from swarm.model.description import Layer, Model
 from swarm.plan.plan import LayerShare, Share
 from swarm.plan.shares import cut
 from swarm.plan.survey import NEW_TOKENS, PROMPT_TOKENS
-from swarm.plan.units import Formats, kv_bytes, kv_heads, read_bytes, unit_width, weight_bytes
+from swarm.plan.units import Formats, kv_bytes, kv_heads, read_bytes, unit_width, vector_sizes, weight_bytes
 from swarm_kernels.backend import Capacity, padded
 
 Floats = NDArray[np.float64]
@@ -33,7 +33,8 @@ class Work:
         self._kinds = cache(self._kinds_in)
         rows = padded(1)
         self._vocabulary_rate = self._amounts(Share(0, 0, (), range(rows))) / rows
-        self._vocabulary_rate[[SCRATCH, MACS]] = 12 * capacity.output_rows, 0  # logits and two copies; one row a prompt
+        self._vocabulary_rate[[CACHE, MACS]] = 0  # a prompt needs one row of logits
+        self._vocabulary_rate[SCRATCH] = 12 * capacity.output_rows  # logits, and two copies
         *layers, (self.vocabulary,) = self.phases(range(len(model.layers)), [1.0])
         self.layers: Floats = np.sum(layers, axis=(0, 1))
 
@@ -65,23 +66,29 @@ class Work:
 
     def _layer_rates(self, number: int) -> Floats:
         """For a head, a KV head, taking part at all, and a column."""
-        layer, block = self.model.layers[number], unit_width(self.model.layers[number].feed_forward.width)
-        attention, routing, size = layer.attention, layer.feed_forward.routing, padded(layer.attention.head_size)
-        nothing, one_head, two_heads, one_block = (
+        model, attention, block = (
+            self.model,
+            self.model.layers[number].attention,
+            self.model.layers[number].feed_forward,
+        )
+        size = padded(attention.head_size)
+        nothing, one_head, two_heads, all_columns = (
             self._amounts(Share(0, number, (LayerShare(range(heads), range(columns)),), range(0)))
-            for heads, columns in ((0, 0), (1, 0), (2, 0), (0, block))
+            for heads, columns in ((0, 0), (1, 0), (2, 0), (0, block.width))
         )
         head = two_heads - one_head  # with its KV head, if no other reads that
-        rates = np.array([head, one_head - nothing - head, nothing, (one_block - nothing) / block])
-        seen = min(PROMPT_TOKENS // 2, attention.window or PROMPT_TOKENS)
+        rates = np.array([head, one_head - nothing - head, nothing, (all_columns - nothing) / padded(block.width)])
+        seen = 2 * size if attention.delta else min(PROMPT_TOKENS // 2, attention.window or PROMPT_TOKENS)
         rates[0, MACS] += _ATTENTION_MAC_COST * 2 * seen * size
-        copies = routing.chosen if routing else 1
-        floats_a_row = 8 * size, 2 * size, (8 + 3 * copies) * self.model.width, 2.5 * copies
+        copies, shared = block.routing.chosen if block.routing else 1, block.shared.width if block.shared else 0
+        whole = (8 + 3 * copies + 4 * bool(shared)) * model.width + 3 * len(model.layers) * model.layer_embedding
+        floats_a_row = 8 * size, 2 * size, whole, 2.5 * (copies + shared / block.width)
         rates[:, SCRATCH] = 4 * self.capacity.rows * np.array(floats_a_row)
         return rates
 
     def _amounts(self, share: Share) -> Floats:
         model, formats, position = self.model, self._formats, PROMPT_TOKENS + NEW_TOKENS // 2
-        held = weight_bytes(model, share, formats), kv_bytes(model, share, self.capacity), 0
+        vector_bytes = 4 * sum(vector_sizes(model, share).values())
+        held = weight_bytes(model, share, formats), kv_bytes(model, share, self.capacity) + vector_bytes, 0
         reads = read_bytes(model, share, formats, position, self.capacity.exact)
         return np.array([*held, reads, read_bytes(model, share, self._as_floats) / 4])

@@ -11,13 +11,14 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from swarm.checkpoints.checkpoint import Checkpoint, Tensor
+from swarm.checkpoints.checkpoint import Checkpoint, decode_rows, stored_blocks
 from swarm.home import cache_folder
+from swarm.model.weights import model_matrices
 from swarm.options import Quant
 from swarm.plan.plan import Share
-from swarm.plan.units import Cut, Unit, row_places, vector_sizes
-from swarm.root.precision import choose_formats, input_norm
-from swarm.root.vectors import arrange_vectors
+from swarm.plan.units import Cut, Unit, row_places
+from swarm.root.precision import choose_formats
+from swarm.root.vectors import share_vectors
 from swarm_kernels.backend import padded
 from swarm_kernels.formats import FORMATS
 from swarm_kernels.formats.floating import Floating
@@ -26,33 +27,11 @@ from swarm_kernels.formats.layout import BLOCK_COLUMNS, LAYOUT_VERSION, Bytes
 if TYPE_CHECKING:
     from swarm_kernels.cpu.quantize import Quantizer
 
-Rows = slice | list[int] | NDArray[np.int64]
-
-
-def decode_rows(tensor: Tensor, rows: Rows, columns: range | None = None) -> NDArray[np.float32]:
-    """With the tensor's update added, if it has one."""
-    format, columns = FORMATS[tensor.encoding], columns or range(tensor.columns)
-    blocks, skipped = _blocks(tensor, rows, columns)
-    values = format.decode(blocks.reshape(-1, format.stored_bytes)).reshape(len(blocks), -1)
-    tensor.check_unchanged()
-    values = values[:, skipped : skipped + len(columns)]
-    if update := tensor.update:
-        values += update.scale * decode_rows(update.b, update.rows[rows]) @ decode_rows(update.a, slice(None), columns)
-    return values
-
-
-def _blocks(tensor: Tensor, rows: Rows, columns: range) -> tuple[Bytes, int]:
-    """The stored (rows, blocks, bytes) that hold these columns, and how many columns of the first come before them."""
-    tensor.check_unchanged()
-    format, data = FORMATS[tensor.encoding], tensor.data[rows]
-    first, skipped = divmod(columns.start, format.stored_columns)
-    end = -(-columns.stop // format.stored_columns)
-    return data.reshape(len(data), -1, format.stored_bytes)[:, first:end], skipped
-
 
 class Packer:
     def __init__(self, checkpoint: Checkpoint, quant: Quant) -> None:
         self._checkpoint, self.formats = checkpoint, choose_formats(checkpoint, quant)
+        self._matrices = model_matrices(checkpoint.model)
 
     @property
     def title(self) -> str:
@@ -60,9 +39,7 @@ class Packer:
         return f"{self._checkpoint.name} ({statistics.mode(self.formats.values())})"
 
     def vectors(self, share: Share) -> dict[str, NDArray[np.float32]]:
-        checkpoint = self._checkpoint
-        names = vector_sizes(checkpoint.model, share)
-        return arrange_vectors(checkpoint, share, {n: decode_rows(checkpoint.tensors[n], slice(1))[0] for n in names})
+        return share_vectors(self._checkpoint, share)
 
     def key(self, unit: Unit) -> bytes:
         """Names the recipe of the unit's bytes, so that a worker's cache can never be stale."""
@@ -82,7 +59,7 @@ class Packer:
             yield from (each.result() for each in pending)
 
     def _recipe(self, cut: Cut) -> tuple[object, ...]:
-        checkpoint, norm = self._checkpoint, input_norm(cut.tensor)
+        checkpoint, norm = self._checkpoint, self._matrices[cut.tensor].input_norm
         sources = [checkpoint.tensors[name].identity for name in (cut.tensor, norm) if name]
         conventions = checkpoint.adjacent_rope_pairs, checkpoint.gain_offset
         return sources, cut.rows, cut.columns, cut.turned_pairs, self.formats[cut.tensor], conventions
@@ -93,7 +70,7 @@ class Packer:
         if tensor.update or (not isinstance(source, Floating) and len(cut.columns) % BLOCK_COLUMNS):
             source, stored, skipped = FORMATS["f32"], decode_rows(tensor, rows, cut.columns)[..., None].view("u1"), 0
         else:
-            stored, skipped = _blocks(tensor, rows, cut.columns)
+            stored, skipped = stored_blocks(tensor, rows, cut.columns)
         stored = self._pad(stored, cut, source.stored_columns)
         tensor.check_unchanged()
         if isinstance(source, Floating) and source is not target:
@@ -103,7 +80,7 @@ class Packer:
     def _importance(self, cut: Cut) -> NDArray[np.float32]:
         """A weight's error is multiplied by its input, and so by the gain of the norm that this has just left."""
         gains = np.ones(padded(len(cut.columns)), np.float32)
-        if norm := input_norm(cut.tensor):
+        if norm := self._matrices[cut.tensor].input_norm:
             stored = decode_rows(self._checkpoint.tensors[norm], slice(1), cut.columns)[0]
             gains[: len(stored)] = stored + self._checkpoint.gain_offset
         return gains * gains

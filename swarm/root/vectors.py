@@ -1,27 +1,29 @@
-"""A share's gains and biases, as float32 and in the order of the worker's rows."""
+"""A share's gains, biases and filters, as float32 and in the order of the worker's rows."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from swarm.checkpoints.checkpoint import Checkpoint
+from swarm.checkpoints.checkpoint import Checkpoint, decode_rows
+from swarm.model.weights import Vector, layer_vectors, model_vectors, tensor_names
 from swarm.plan.plan import Share
-from swarm.plan.units import row_places, units, vector_sizes
-
-_HEAD_NORMS = "query_norm", "key_norm"
-
-Vectors = dict[str, NDArray[np.float32]]
+from swarm.plan.units import Holding, holdings, row_places
 
 
-def arrange_vectors(checkpoint: Checkpoint, share: Share, stored: Vectors) -> Vectors:
-    model, adjacent = checkpoint.model, checkpoint.adjacent_rope_pairs
-    vectors = {name: np.zeros(size, np.float32) for name, size in vector_sizes(model, share).items()}
-    for name, values in stored.items():
-        if name.endswith("_norm"):
-            layer, _, role = name.partition(".")
-            pairs = len(model.layers[int(layer)].attention.rope.frequencies) if role in _HEAD_NORMS else 0
-            vectors[name][row_places(len(values), pairs, adjacent)] = values + checkpoint.gain_offset
-    for cut in (cut for unit in units(model, share) for cut in unit):
-        # Where devices share a matrix's columns and sum their products, only the first adds the bias.
-        if (name := f"{cut.tensor}_bias") in vectors and cut.columns.start == 0:
-            vectors[name][cut.at_row + row_places(len(cut.rows), cut.turned_pairs, adjacent)] = stored[name][cut.rows]
+def share_vectors(checkpoint: Checkpoint, share: Share) -> dict[str, NDArray[np.float32]]:
+    def arranged(names: list[str], vector: Vector, mine: Holding) -> NDArray[np.float32]:
+        stored = np.stack([decode_rows(checkpoint.tensors[name], slice(None)) for name in names])
+        stored = stored.reshape(len(names), vector.side.total, -1)  # (experts, places, taps)
+        stored += checkpoint.gain_offset if names[0].endswith("_norm") else 0
+        out = np.zeros((len(names), mine.length(vector.side), stored.shape[2]), np.float32)
+        if any(piece.start == 0 for _, piece in mine.pieces(vector.summed_over)):
+            for at, piece in mine.pieces(vector.side):
+                places = row_places(len(piece), vector.side.turned_pairs, checkpoint.adjacent_rope_pairs)
+                out[:, at + places] = stored[:, piece.start : piece.stop]
+        return out.ravel()
+
+    model, layers = checkpoint.model, list(holdings(checkpoint.model, share))
+    vectors = {name: arranged([name], vector, layers[0]) for name, vector in model_vectors(model).items()}
+    for mine in layers:
+        for role, vector in layer_vectors(model, mine.layer).items():
+            vectors[f"{mine.number}.{role}"] = arranged(tensor_names(mine.number, role, vector.experts), vector, mine)
     return vectors

@@ -11,17 +11,18 @@ from support.families import CONVERTIBLE, FAMILIES, write_family
 from swarm import Swarm
 
 TOKENS = np.random.RandomState(1).randint(256, size=600).tolist()
+PACKED = "gpt-oss-mxfp4"  # its experts meet activations in 8 bits, even with --quant none
 
 
 @pytest.mark.parametrize("workers", [1, 3])
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name != PACKED])
 def test_a_family_gives_its_recorded_logits(check, tmp_path, trio, family, workers):
     with Swarm(write_family(tmp_path, family), workers=trio[:workers], split="tensor", quant="none") as llm:
         assert len(list(llm.plan.shares)) == workers
         check(llm, family)
 
 
-@pytest.mark.parametrize("family", CONVERTIBLE)
+@pytest.mark.parametrize("family", [name for name in CONVERTIBLE if name != PACKED])
 def test_its_gguf_file_gives_the_same(check, tmp_path, trio, family):
     """The converter drops the windows of Mistral and Qwen, so those agree until the window is full."""
     dropped = family in ("mistral", "qwen3")
@@ -36,16 +37,17 @@ def test_longrope_takes_its_short_factors_for_a_short_context(check, tmp_path, t
             check(llm, "phi4-short-context")
 
 
-def test_quantized_experts_stay_close(tmp_path, trio):
-    recorded = reference.load("granite-moe")
-    for model in write_family(tmp_path, "granite-moe"), convert(tmp_path / "model.gguf", "granite-moe", Type.Q8_0):
-        with Swarm(model, workers=trio, split="tensor", quant="q8") as llm:
+@pytest.mark.parametrize(("family", "kind", "quant"), [("granite-moe", Type.Q8_0, "q8"), (PACKED, Type.F32, "none")])
+def test_quantized_experts_stay_close(tmp_path, trio, family, kind, quant):
+    recorded = reference.load(family)
+    for model in write_family(tmp_path, family), convert(tmp_path / "model.gguf", family, kind):
+        with Swarm(model, workers=trio, split="tensor", quant=quant) as llm:
             errors = llm.logits(recorded.tokens)[np.ix_(recorded.positions, recorded.columns)] - recorded.logits
         # Rounding may tip a row's choice of experts, so this is of the typical row. A misplaced block gives tenths.
         assert np.median(np.abs(errors).max(axis=1)) < 0.01 * recorded.largest
 
 
-@pytest.mark.parametrize("family", ["gemma3", "qwen3-moe"])
+@pytest.mark.parametrize("family", ["gemma3", "qwen3-moe", "qwen3.5-moe"])
 def test_chunks_threads_and_companions_change_no_bit(tmp_path, trio, change_plans, family):
     model, results = write_family(tmp_path, family), []
     for worker, rows in zip(trio, (1, 256, 37), strict=True):  # of one, two and three threads

@@ -2,11 +2,15 @@ import numpy as np
 import pytest
 
 import reference
-from support.families import FAMILIES
-from support.tiny import CONFIG, VARIANTS
+from support.converter import convert
+from support.families import FAMILIES, family_weights, write_family
+from support.tiny import CONFIG, VARIANTS, write_checkpoint
+from swarm.checkpoints.checkpoint import decode_rows
 from swarm.checkpoints.config import Config
 from swarm.checkpoints.folder import describe
+from swarm.checkpoints.open import open_checkpoint
 from swarm.errors import ModelError
+from swarm.root.precision import choose_formats
 
 MISTRAL = {"model_type": "mistral", "architectures": ["MistralForCausalLM"], "max_position_embeddings": 32768}
 LLAMA3_SCALING = VARIANTS["llama3-bf16-sharded"]["rope_scaling"]
@@ -59,6 +63,30 @@ def test_old_and_new_gemma_settings_agree():
     assert model_of(FAMILIES["gemma3"] | old, ["layer_types", "rope_parameters"]) == model_of(FAMILIES["gemma3"])
 
 
+def test_packed_experts_run_as_stored_with_exactly_the_values_that_transformers_unpacks(tmp_path):
+    np.testing.assert_array_equal(*(reference.load(name).logits for name in ("gpt-oss", "gpt-oss-mxfp4")))
+    unpacked = open_checkpoint(write_family(tmp_path / "unpacked", "gpt-oss")).tensors
+    for path in write_family(tmp_path / "packed", "gpt-oss-mxfp4"), convert(tmp_path / "model.gguf", "gpt-oss-mxfp4"):
+        packed = open_checkpoint(path)
+        for name, tensor in unpacked.items():
+            np.testing.assert_array_equal(*(decode_rows(each, slice(None)) for each in (packed.tensors[name], tensor)))
+        formats = choose_formats(packed, "auto")
+        assert [formats[name] for name in ("0.4.down", "0.query", "0.router")] == ["mxfp4", "q8_0", "f32"]
+
+
+@pytest.mark.parametrize("tensor", ["gate_up_proj_blocks", "down_proj_scales", "down_proj_bias"])
+def test_packed_experts_of_the_wrong_shape_are_refused(tmp_path, tensor):
+    weights, name = family_weights("gpt-oss-mxfp4"), f"model.layers.1.mlp.experts.{tensor}"
+    with pytest.raises(ModelError, match=r"layers\.1\.mlp\.experts"):
+        open_checkpoint(write_checkpoint(tmp_path, FAMILIES["gpt-oss-mxfp4"], weights | {name: weights[name][1:]}))
+
+
+def test_raw_bytes_are_no_weights(tmp_path):
+    weights = family_weights("qwen2") | {"model.norm.weight": np.ones(96, np.uint8)}
+    with pytest.raises(ModelError, match="U8"):
+        open_checkpoint(write_checkpoint(tmp_path, FAMILIES["qwen2"], weights))
+
+
 def test_mistral_has_a_window_unless_told_otherwise():
     assert model_of(MISTRAL).window == 4096
 
@@ -88,6 +116,14 @@ def test_mistral_without_a_window_is_llama(window):
         (FAMILIES["smollm3"] | {"no_rope_layers": [1]}, "no_rope_layers"),
         (FAMILIES["phi4-longrope"] | {"partial_rotary_factor": 0.5}, "short_factor"),
         (FAMILIES["phi3"] | {"partial_rotary_factor": 2}, "RoPE on 48"),
+        (FAMILIES["qwen3.5-moe"] | {"linear_value_head_dim": 64}, "linear_value_head_dim"),
+        (FAMILIES["qwen3.5-moe"] | {"linear_num_key_heads": 4}, "linear_num_key_heads"),
+        (FAMILIES["qwen3.5-moe"] | {"linear_conv_kernel_dim": 99}, "linear_conv_kernel_dim"),
+        (FAMILIES["qwen3.5-moe"] | {"quantization_config": {"quant_method": "mxfp4"}}, "mxfp4"),
+        (FAMILIES["gemma4-moe"] | {"num_kv_shared_layers": 4}, "num_kv_shared_layers"),
+        (FAMILIES["gemma4-moe"] | {"use_bidirectional_attention": "all"}, "use_bidirectional_attention"),
+        (FAMILIES["gemma4-moe"] | {"global_head_dim": 48}, "attention_k_eq_v"),
+        (FAMILIES["gpt-oss"] | {"swiglu_limit": 5.0}, "swiglu_limit"),
         ({"hidden_act": "gelu"}, "gelu"),
         ({"sliding_window": 512}, "sliding_window = 512"),
         ({"layer_types": ["full_attention", "sliding_attention"]}, "layer_types"),
@@ -95,7 +131,7 @@ def test_mistral_without_a_window_is_llama(window):
         ({"rope_parameters": {"partial_rotary_factor": 0.5}}, "partial_rotary_factor"),
         ({"rope_parameters": {"full_attention": {"rope_theta": 1e6}}}, "differ between layers"),
         ({"rope_scaling": {"type": "dynamic", "factor": 2.0}}, "dynamic"),
-        ({"rope_parameters": {"rope_type": "proportional"}}, "proportional"),
+        ({"rope_parameters": {"rope_type": "axial"}}, "axial"),
         ({"rope_scaling": {"type": "linear"}}, "factor is missing"),
         ({"rope_scaling": "linear"}, "rope_scaling"),
         ({"head_dim": 15}, "head size 15"),

@@ -6,9 +6,9 @@ import pytest
 
 import reference
 from checkpoints.tiny_gguf import METADATA, TENSORS, WIDTH, stored_name, write_gguf
-from swarm.checkpoints.encodings import ENCODINGS
 from swarm.checkpoints.open import open_checkpoint
 from swarm.errors import ModelError
+from swarm_kernels.formats import FILE_FORMATS
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def frequencies(path):
 
 
 @pytest.mark.parametrize("alignment", [None, 256])
-@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("encoding", FILE_FORMATS)
 def test_tensors_are_those_that_the_gguf_package_reads(path, encoding, alignment):
     checkpoint = open_checkpoint(write_gguf(path, encoding, alignment=alignment))
     expected = {tensor.name: tensor for tensor in gguf.GGUFReader(path).tensors}
@@ -97,7 +97,7 @@ def test_linear_rope_scaling(path, metadata, factor):
 
 
 @pytest.mark.parametrize(
-    "kind", [kind.name for kind in gguf.GGMLQuantizationType if kind.name.lower() not in ENCODINGS]
+    "kind", [kind.name for kind in gguf.GGMLQuantizationType if kind.name.lower() not in FILE_FORMATS]
 )
 def test_other_types_are_refused_by_name(path, refusal, kind):
     name = stored_name("embedding").encode()

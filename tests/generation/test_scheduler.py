@@ -1,18 +1,28 @@
 import random
 from collections import deque
+from dataclasses import replace
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from swarm.generation.scheduler import PROMPT_ROWS_BESIDE_ANSWERS, Scheduler, Sequence
 from swarm_kernels.backend import PAGE_TOKENS, Capacity
+from swarm_kernels.states import check_states
 
 CONTEXT = 6 * PAGE_TOKENS
 WINDOWS = st.just(0) | st.integers(1, 70)
 CAPACITIES = st.builds(
-    Capacity, st.integers(1, 80), st.integers(1, 8), st.integers(6, 13), st.just(CONTEXT), st.just(True), WINDOWS
+    Capacity,
+    st.integers(1, 80),
+    st.integers(1, 8),
+    st.integers(6, 13),
+    st.just(CONTEXT),
+    st.just(True),
+    WINDOWS,
+    st.booleans(),
 )
 ROOMY = Capacity(256, 64, 1000, 4096, True)
+RECURRENT = replace(ROOMY, recurrent=True)
 
 
 class Job(Sequence):
@@ -47,6 +57,18 @@ def check_pages(slots, kind, count, window, cache):
     assert all(cache[place] == tokens for place, tokens in expected)
 
 
+def check_slots(slots, count, cache):
+    """Each slot remembers the tokens that its state was computed from, and those whose inputs it has logged since."""
+    check_states([slot.run for slot in slots], count)
+    for job, run, _, draft in slots:
+        tokens, (first, *saved) = bytes([*job.tokens, *draft]), run.states
+        if run.start:
+            position, logged = cache[first.slot]
+            assert (position, logged[: run.start]) == (first.position, tokens[: run.start])
+        cache.update({each.slot: (each.position, tokens[: each.position]) for each in saved})
+        cache[saved[-1].slot] = saved[-1].position, tokens[: run.end]
+
+
 def start_step(slots, capacity, cache):
     assert sum(slot.run.count for slot in slots) <= capacity.rows
     assert sum(slot.outputs for slot in slots) <= capacity.output_rows
@@ -54,6 +76,8 @@ def start_step(slots, capacity, cache):
     check_pages(slots, "pages", capacity.pages, CONTEXT, cache)
     if capacity.window:
         check_pages(slots, "window_pages", capacity.window_pages, capacity.window, cache)
+    if capacity.recurrent and slots:
+        check_slots(slots, capacity.slots, cache)
 
 
 def finish_step(slots, scheduler, running):
@@ -76,7 +100,7 @@ def test_every_sequence_gets_each_output_once_from_the_right_history(capacity, e
         running += (arrivals := [job for job in everyone if job.arrival == now])
         scheduler.add(*arrivals)
         guessing = [job for job in scheduler.answers() if job.next_output >= len(job.tokens) - 1]
-        drafts = {job: job.text[len(job.tokens) :][: chance.randrange(6)] for job in guessing}
+        drafts = {job: job.text[len(job.tokens) :][: chance.choice([0, 1, 2, 5, 20])] for job in guessing}
         flights.append(
             scheduler.schedule({job: (*draft[:-1], chance.randrange(3)) for job, draft in drafts.items() if draft})
         )
@@ -152,3 +176,43 @@ def test_kept_pages_do_not_grow_with_the_number_of_requests():
         highest = max(highest, *scheduler.schedule()[0].run.pages)
         scheduler.remove(each)
     assert highest < (8192 + 256) // PAGE_TOKENS
+
+
+def run_through(scheduler, tokens, answer=()):
+    """Returns how many of the prompt's tokens needed no computing."""
+    scheduler.add(sequence := Sequence(list(tokens), len(tokens) - 1))
+    for token in (*answer, 0):
+        while scheduler.schedule():
+            pass
+        sequence.tokens.append(token)
+    scheduler.remove(sequence)
+    return sequence.cached_tokens
+
+
+def test_a_recurrent_chat_goes_on_from_its_last_answer_or_from_before_its_thinking():
+    scheduler, history, opening = Scheduler(RECURRENT), [1] * 126, [2] * 4  # the opening crosses the end of a page
+    run_through(scheduler, history + opening, [3] * 200)
+    assert run_through(scheduler, history + opening + [3] * 200 + [4] * 20) == 320
+    assert run_through(scheduler, history + [5] * 50) == 96
+
+
+def test_recurrent_prompts_learn_where_they_part():
+    scheduler, document = Scheduler(RECURRENT), [1] * 1000
+    assert [run_through(scheduler, document + [question] * 100) for question in (2, 3, 4)] == [0, 832, 992]
+
+
+def test_a_recurrent_prompt_waits_a_step_for_the_snapshot_that_another_is_making():
+    scheduler, prompts = Scheduler(RECURRENT), [Sequence([0] * 96 + [token] * 4, 99) for token in range(3)]
+    scheduler.add(*prompts)
+    assert [list(rows(scheduler.schedule()).values()) for _ in range(2)] == [[100], [4, 4]]
+
+
+def test_guesses_are_taken_back_from_a_recurrent_state_without_computing_again():
+    scheduler, guesser = Scheduler(RECURRENT), Sequence([1] * 50, 49, shares_pages=False, sure=50)
+    scheduler.add(guesser)
+    for guess in range(8):
+        scheduler.schedule()
+        guesser.tokens.append(guess)
+    guesser.tokens[52:] = [9]
+    scheduler.rewind(guesser, 52)
+    assert rows(scheduler.schedule()) == {guesser: 1}

@@ -1,7 +1,7 @@
 """Record the reference answers. This needs an environment of its own, since swarm never depends on torch:
 
     python -m venv ~/reference-env
-    ~/reference-env/bin/pip install torch transformers ml_dtypes
+    ~/reference-env/bin/pip install torch transformers accelerate ml_dtypes
     cd tests && ~/reference-env/bin/python -m reference.record [NAME ...]
 
 Without names it records them all.
@@ -72,7 +72,10 @@ def spread(length, count):
 
 
 def load_model(source):
-    return AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32)
+    """On a CPU, transformers unpacks MXFP4 to bfloat16, which is exact."""
+    model, report = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32, output_loading_info=True)
+    assert not [key for key in report["missing_keys"] if "vision_tower" not in key and "projector" not in key]
+    return model.float()
 
 
 @torch.no_grad()

@@ -6,6 +6,7 @@ It runs in the environment that `record.py` describes, with sentencepiece added:
 """
 
 import json
+import re
 import runpy
 import sys
 import tempfile
@@ -23,13 +24,14 @@ def convert(source, name, scratch):
     conversion.get_model_class(FAMILIES[name]["architectures"][0]).set_vocab = lambda self: None
     target = scratch / f"{name}.gguf"
     sys.argv = ["convert", str(write_family(scratch / name, name)), "--outtype", "f32", "--outfile", str(target)]
+    sys.argv += ["--no-mtp"] if name == "qwen3.5-moe" else []  # it has no layers that guess further tokens
     runpy.run_path(str(source / "convert_hf_to_gguf.py"), run_name="__main__")
     reader = gguf.GGUFReader(target)
     architecture = reader.fields["general.architecture"].contents()
     return {
         "architecture": architecture,
         "metadata": {key: field.contents() for key, field in reader.fields.items() if key.startswith(architecture)},
-        "lists": {each.name: each.data.tolist() for each in reader.tensors if each.name.startswith("rope_")},
+        "lists": {each.name: each.data.tolist() for each in reader.tensors if re.search("^rope_|ssm_a$", each.name)},
         "tensors": {each.name: fingerprint(each.data) for each in reader.tensors},
     }
 

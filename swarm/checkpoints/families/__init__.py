@@ -3,19 +3,24 @@
 from swarm.checkpoints.config import Config
 from swarm.checkpoints.families.family import Family
 from swarm.checkpoints.families.gemma3 import GEMMA3, GEMMA3_WITH_VISION
+from swarm.checkpoints.families.gemma4 import GEMMA4, GEMMA4_UNIFIED, GEMMA4_UNIFIED_WITH_TOWERS, GEMMA4_WITH_TOWERS
+from swarm.checkpoints.families.gpt_oss import GPT_OSS
 from swarm.checkpoints.families.granite import GRANITE, GRANITE_MOE
 from swarm.checkpoints.families.llama import LLAMA
 from swarm.checkpoints.families.mistral import MISTRAL, MIXTRAL
 from swarm.checkpoints.families.phi3 import PHI3
 from swarm.checkpoints.families.qwen2 import QWEN2
 from swarm.checkpoints.families.qwen3 import QWEN3
+from swarm.checkpoints.families.qwen3_5 import QWEN3_5, QWEN3_5_MOE, QWEN3_5_MOE_WITH_VISION, QWEN3_5_WITH_VISION
 from swarm.checkpoints.families.qwen3_moe import QWEN3_MOE
 from swarm.checkpoints.families.smollm3 import SMOLLM3
 from swarm.checkpoints.files import quoted
 from swarm.errors import ModelError
 
 FAMILIES = (
-    LLAMA, MISTRAL, MIXTRAL, QWEN2, QWEN3, QWEN3_MOE, SMOLLM3, PHI3, GEMMA3, GEMMA3_WITH_VISION, GRANITE, GRANITE_MOE
+    LLAMA, MISTRAL, MIXTRAL, QWEN2, QWEN3, QWEN3_MOE, SMOLLM3, PHI3, GEMMA3, GEMMA3_WITH_VISION, GRANITE, GRANITE_MOE,
+    QWEN3_5, QWEN3_5_MOE, QWEN3_5_WITH_VISION, QWEN3_5_MOE_WITH_VISION,
+    GEMMA4, GEMMA4_UNIFIED, GEMMA4_WITH_TOWERS, GEMMA4_UNIFIED_WITH_TOWERS, GPT_OSS,
 )  # fmt: skip
 
 

@@ -33,7 +33,7 @@ def describe(config: Config) -> Model:
     )
 
     def layer(layer_type: str) -> Layer:
-        attention = parts.attention(config.with_values(_rope(config, layer_type)), layer_type, head_norms=True)
+        attention = parts.attention(config.with_values(rope_settings(config, layer_type)), layer_type, head_norms=True)
         attention = replace(attention, scale=config.number("query_pre_attn_scalar", 256) ** -0.5)
         return Layer(attention, block, parts.biases(config), result_norms=True)
 
@@ -42,7 +42,7 @@ def describe(config: Config) -> Model:
     return parts.model(config, map(layer, types), embedding_scale=config.count("hidden_size") ** 0.5)
 
 
-def _rope(config: Config, layer_type: str) -> dict[str, Any]:
+def rope_settings(config: Config, layer_type: str) -> dict[str, Any]:
     """In older configs, rope_theta and rope_scaling are those of the full layers."""
     own = config.section("rope_parameters").section(layer_type).values
     if layer_type == parts.FULL:
@@ -79,14 +79,7 @@ GEMMA3 = Family(
     ),
     defaults=_DEFAULTS,
     gain_offset=1.0,
-)
-
-GEMMA3_WITH_VISION = replace(
-    GEMMA3,
-    model_type="gemma3",
-    architecture="Gemma3ForConditionalGeneration",
-    describe=lambda config: describe(config.section("text_config").with_defaults(_DEFAULTS)),
-    gguf=None,
-    nested="language_model.",
     ignored=("vision_tower.", "multi_modal_projector."),
 )
+
+GEMMA3_WITH_VISION = GEMMA3.with_towers("gemma3", "Gemma3ForConditionalGeneration")

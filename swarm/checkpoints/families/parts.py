@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from swarm.checkpoints.config import Config
+from swarm.checkpoints.config import MOST_LAYERS, Config
 from swarm.checkpoints.files import quoted
 from swarm.checkpoints.rope import read_rope
 from swarm.model.description import Attention, FeedForward, Layer, Model
@@ -10,7 +10,6 @@ from swarm_kernels.backend import LARGEST_HEAD, MOST_EXPERTS, Routing
 
 FULL, SLIDING = "full_attention", "sliding_attention"
 
-_MOST_LAYERS = 4096
 _ACTIVATIONS = {"silu": "silu", "swish": "silu", "gelu_pytorch_tanh": "gelu", "gelu_new": "gelu"}
 
 
@@ -22,16 +21,19 @@ def model(config: Config, layers: Iterable[Layer], **scales: float) -> Model:
 
 
 def layer_numbers(config: Config) -> range:
-    return range(config.count("num_hidden_layers", limit=_MOST_LAYERS))
+    return range(config.count("num_hidden_layers", limit=MOST_LAYERS))
 
 
 def layer_types(config: Config, slides: Callable[[int], bool] | None = None) -> list[str]:
     """As listed or else, as in older configs, by the family's rule. Without a rule, no layer may slide."""
-    numbers, known = layer_numbers(config), (FULL, SLIDING) if slides else (FULL,)
-    by_rule = [SLIDING if slides and config.get("sliding_window") and slides(n) else FULL for n in numbers]
+    windowed = [slides and config.get("sliding_window") and slides(number) for number in layer_numbers(config)]
+    return listed_types(config, [SLIDING if each else FULL for each in windowed], (FULL, SLIDING if slides else FULL))
+
+
+def listed_types(config: Config, by_rule: list[str], known: tuple[str, ...]) -> list[str]:
     types = config.get("layer_types", by_rule)
-    if not isinstance(types, list) or len(types) != len(numbers):
-        raise config.invalid("layer_types", f"a list of {len(numbers)}")
+    if not isinstance(types, list) or len(types) != len(by_rule):
+        raise config.invalid("layer_types", f"a list of {len(by_rule)}")
     for each in types:
         if each not in known:
             raise config.unsupported(f"{quoted(each)} among its layer_types")
