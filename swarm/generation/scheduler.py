@@ -2,7 +2,7 @@
 
 import sys
 from array import array
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Generic, NamedTuple, TypeVar
@@ -105,10 +105,13 @@ class Scheduler(Generic[Owner]):
         ready = [each for each in self.running if each.is_answering and each.scheduled < len(each.tokens)]
         return ready[: min(-(-len(self.running) // self._stages), self._capacity.rows, self._capacity.output_rows)]
 
-    def schedule(self, drafts: Mapping[Owner, tuple[int, ...]] | None = None) -> list[Slot[Owner]]:
+    def schedule(
+        self, propose: Callable[[list[Owner]], Mapping[Owner, tuple[int, ...]]] = lambda _: {}
+    ) -> list[Slot[Owner]]:
         """Answers get their row, and what is left goes to drafts and prompts, oldest first."""
         slots: list[Slot[Owner]] = []
-        answers, pages = set(self.answers()), [table.size for table in self._tables]
+        ready, pages = self.answers(), [table.size for table in self._tables]
+        answers, drafts = set(ready), propose(ready)
         left = _Room(self._capacity.rows - len(answers), self._capacity.output_rows - len(answers), pages)
         if any(each.is_answering for each in self.running):
             left.rows = min(left.rows, PROMPT_ROWS_BESIDE_ANSWERS)
@@ -116,7 +119,7 @@ class Scheduler(Generic[Owner]):
             self._states.begin_step()
         for sequence in self._in_order(left):
             if sequence in answers and sequence.scheduled:
-                draft = self._fitting(sequence, (drafts or {}).get(sequence, ()), left)
+                draft = self._fitting(sequence, drafts.get(sequence, ()), left)
                 end, left.rows, left.outputs = len(sequence.tokens) + len(draft), left.rows + 1, left.outputs + 1
             elif left and not sequence.is_answering:
                 draft, end = (), self._next_chunk(sequence, left)

@@ -54,7 +54,7 @@ def tensor_names(number: int, role: str, experts: int) -> list[str]:
 
 def model_matrices(model: Model) -> dict[str, Matrix]:
     """By the names of their tensors, as their input norms then are."""
-    matrices = {}
+    matrices: dict[str, Matrix] = {}
     for number, layer in enumerate(model.layers):
         for role, matrix in layer_matrices(model, layer).items():
             named = matrix._replace(input_norm=matrix.input_norm and f"{number}.{matrix.input_norm}")

@@ -80,7 +80,7 @@ class Engine:
 
     def _step(self) -> None:
         scheduler, speculator = self._scheduler, self._speculator
-        slots, seconds = self._pipeline.advance(scheduler.schedule(self._drafts(scheduler.answers())))
+        slots, seconds = self._pipeline.advance(scheduler.schedule(self._drafts))
         if speculator and slots and all(run.start and run.count == 1 + len(draft) for _, run, _, draft in slots):
             speculator.record(slots, seconds)
         for request, _, _, draft in slots:

@@ -11,7 +11,8 @@ import numpy as np
 from swarm.errors import WorkerError
 from swarm.plan.units import matrices, unit_bytes, units
 from swarm.wire.link import Link
-from swarm.wire.messages import Load, Weights
+from swarm.wire.messages import Load
+from swarm.worker.stock import receive_unit
 from swarm.worker.store import UnitStore
 from swarm_kernels.backend import Backend
 
@@ -49,12 +50,7 @@ class ShareWeights:
         with ThreadPoolExecutor(1) as writer:
             pending: deque[Future[None]] = deque()
             for index in missing:
-                data = bytearray()
-                while len(data) < self._sizes[index]:
-                    data += root.receive(Weights).data
-                if len(data) > self._sizes[index]:
-                    raise WorkerError(f"got {len(data)} bytes for a unit of {self._sizes[index]}")
-                pending.append(writer.submit(self._keep, index, memoryview(data)))
+                pending.append(writer.submit(self._keep, index, receive_unit(root, self._sizes[index])))
                 if len(pending) > _UNWRITTEN_UNITS:
                     pending.popleft().result()
             for each in pending:

@@ -96,14 +96,16 @@ def finish_step(slots, scheduler, running):
 def test_every_sequence_gets_each_output_once_from_the_right_history(capacity, everyone, stages):
     scheduler, cache, running, now, chance = Scheduler(capacity, stages), {}, [], 0, random.Random(0)
     flights = deque([[]] * (stages - 1))
+
+    def propose(answers):
+        guessing = [job for job in answers if job.next_output >= len(job.tokens) - 1]
+        drafts = {job: job.text[len(job.tokens) :][: chance.choice([0, 1, 2, 5, 20])] for job in guessing}
+        return {job: (*draft[:-1], chance.randrange(3)) for job, draft in drafts.items() if draft}
+
     while running or now <= 30:
         running += (arrivals := [job for job in everyone if job.arrival == now])
         scheduler.add(*arrivals)
-        guessing = [job for job in scheduler.answers() if job.next_output >= len(job.tokens) - 1]
-        drafts = {job: job.text[len(job.tokens) :][: chance.choice([0, 1, 2, 5, 20])] for job in guessing}
-        flights.append(
-            scheduler.schedule({job: (*draft[:-1], chance.randrange(3)) for job, draft in drafts.items() if draft})
-        )
+        flights.append(scheduler.schedule(propose))
         assert any(flights) or not running
         start_step(flights[-1], capacity, cache)
         finish_step(flights.popleft(), scheduler, running)

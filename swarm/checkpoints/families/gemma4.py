@@ -33,9 +33,10 @@ def describe(config: Config) -> Model:
         attention = replace(attention, kv_layer=source if shares else None)
         return Layer(attention, block, parts.biases(config), result_norms=True, scaled=True)
 
-    layers = map(layer, range(len(types)), types)
-    return replace(
-        parts.model(config, layers, embedding_scale=config.count("hidden_size") ** 0.5),
+    return parts.model(
+        config,
+        map(layer, range(len(types)), types),
+        embedding_scale=config.count("hidden_size") ** 0.5,
         logit_cap=config.number("final_logit_softcapping") if config.nonzero("final_logit_softcapping") else 0.0,
         layer_embedding=config.whole("hidden_size_per_layer_input"),
     )

@@ -49,8 +49,8 @@ def _packed(stored: dict[str, Tensor], name: str, count: int, rows: int, columns
     ):
         return []
     codes, scales = map(stored.pop, shapes)
-    fields = {"encoding": "mxfp4", "columns": columns, "data": codes.data.reshape(count * rows, -1, 16)}
-    whole = SplitMxfp4(**vars(codes) | fields | {"identity": codes.identity + scales.identity}, exponents=scales.data)
+    data, identity = codes.data.reshape(count * rows, -1, 16), codes.identity + scales.identity
+    whole = SplitMxfp4("mxfp4", columns, data, identity, check_unchanged=codes.check_unchanged, exponents=scales.data)
     return [whole.part(slice(expert * rows, (expert + 1) * rows)) for expert in range(count)]
 
 

@@ -1,6 +1,7 @@
 """The parts that families are put together from, each read from the settings that transformers uses for it."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from swarm.checkpoints.config import MOST_LAYERS, Config
 from swarm.checkpoints.files import quoted
@@ -13,11 +14,11 @@ FULL, SLIDING = "full_attention", "sliding_attention"
 _ACTIVATIONS = {"silu": "silu", "swish": "silu", "gelu_pytorch_tanh": "gelu", "gelu_new": "gelu"}
 
 
-def model(config: Config, layers: Iterable[Layer], **scales: float) -> Model:
+def model(config: Config, layers: Iterable[Layer], **options: Any) -> Model:
     config.allow_only("is_causal", True)
     width, vocabulary = config.count("hidden_size"), config.count("vocab_size")
     context, epsilon = config.count("max_position_embeddings"), config.number("rms_norm_eps", 1e-6)
-    return Model(width, vocabulary, context, epsilon, tuple(layers), **scales)
+    return Model(width, vocabulary, context, epsilon, tuple(layers), **options)
 
 
 def layer_numbers(config: Config) -> range:
