@@ -61,7 +61,7 @@ class Placement:
         return [
             Pipeline(
                 [[links[share.device] for share in stage.shares] for stage in replica.stages],
-                self._checkpoint.tensors["embedding"],
+                self._checkpoint,
                 self._epoch,
                 self._tally,
             )

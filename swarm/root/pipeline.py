@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from swarm.checkpoints.checkpoint import Tensor
+from swarm.checkpoints.checkpoint import Checkpoint
 from swarm.generation.candidates import Candidates, Want
 from swarm.generation.requests import Drawing, Request, Scoring
 from swarm.generation.scheduler import Slot
-from swarm.root.packing import decode_rows
 from swarm.wire.codec import encode
 from swarm.wire.link import Link, LinkError, settle
 from swarm.wire.messages import Ask, AskUsage, Message, Result, Step, Usage
@@ -39,8 +38,8 @@ class _Flight(NamedTuple):
 class Pipeline:
     """Each stage holds at most one step, and all move on together. So a long prompt keeps every stage busy."""
 
-    def __init__(self, stages: Sequence[Sequence[Link]], embedding: Tensor, epoch: int, tally: Tally) -> None:
-        self._stages, self._embedding, self._epoch, self._tally = stages, embedding, epoch, tally
+    def __init__(self, stages: Sequence[Sequence[Link]], checkpoint: Checkpoint, epoch: int, tally: Tally) -> None:
+        self._stages, self._checkpoint, self._epoch, self._tally = stages, checkpoint, epoch, tally
         self._links = [link for stage in stages for link in stage]
         self._flights: dict[int, _Flight] = {}  # by the stage that each enters next
 
@@ -85,7 +84,8 @@ class Pipeline:
             rows += range(len(tokens) - outputs, len(tokens))
             drawing = request if outputs and isinstance(request, Drawing) else None
             wants += drawing.wants(run.end, outputs, draft) if drawing else [None] * outputs
-        batch = Batch(tuple(slot.run for slot in slots), decode_rows(self._embedding, tokens), tuple(rows))
+        inputs, side_inputs = self._checkpoint.embed(tokens)
+        batch = Batch(tuple(slot.run for slot in slots), inputs, tuple(rows), side_inputs)
         return Step(self._epoch, batch, tuple(wants))
 
     def _deliver(self, slots: Slots, results: list[Result]) -> None:
