@@ -28,7 +28,7 @@ class Tool:
     @property
     def schema(self) -> dict[str, Any]:
         """What a grammar allows as its arguments."""
-        return (self.parameters if self.enforced else {}) | {"type": "object"}
+        return self.parameters if self.enforced else {"type": "object"}
 
 
 @dataclass(frozen=True)
@@ -82,6 +82,7 @@ def _tool(function: Mapping[str, Any], forced: bool) -> Tool:
         raise InputError(f"the tool {name} is malformed: give its description as text, and its parameters as a schema")
     if enforced := forced or bool(function.get("strict")):
         check_schema(parameters, f"the schema of the tool {name}")
-        if parameters.get("type", "object") != "object":
+        parameters = {"type": "object"} | parameters
+        if parameters["type"] != "object":
             raise InputError(f'the parameters of the tool {name} are not an object: give them the type "object"')
     return Tool(name, description, parameters, enforced)

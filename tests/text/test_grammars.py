@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import jsonschema
 import numpy as np
@@ -22,6 +23,7 @@ SCHEMA = {
         "Kind": {"enum": ["cat", "<think>"]},
         "a/b": {"type": "string", "pattern": "^[0-9]{3}$"},
         "note": {"type": "string"},
+        "toys": {"type": "array", "items": {"type": "object", "properties": {"is": {"type": "string"}}}},
         "spots": {"type": "array", "items": {"$ref": "#/$defs/spot"}, "maxItems": 2},
     },
     "required": ["Kind", "spots"],
@@ -32,7 +34,7 @@ TOOLS = [{"type": "function", "function": {"name": "pet", "parameters": SCHEMA}}
 SCHEMAS = {each["function"]["name"]: each["function"]["parameters"] for each in TOOLS}
 WRITTEN = {
     "hermes": '<think>\nHm.\n</think>\n\n<tool_call>\n{"name": "pets", "arguments": {"on": true}}\n</tool_call>',
-    "qwen": "<tool_call>\n<function=pets>\n<parameter=on>\ntrue\n</parameter>\n</function>\n</tool_call>",
+    "qwen": "<tool_call>\n<function=pets>\n<parameter=on>\nTrue\n</parameter>\n</function>\n</tool_call>",
     "llama": '{"name": "pets", "parameters": {"on": true}}',
     "mistral-list": '[TOOL_CALLS][{"name": "pets", "arguments": {"on": true}}]',
     "mistral": '[TOOL_CALLS]pets[ARGS]{"on": true}',
@@ -102,7 +104,7 @@ def test_a_required_call_fits_its_tools_schema(name, special):
 @pytest.mark.parametrize("name", TEMPLATES)
 def test_each_choice_allows_what_it_should(name, special):
     lead = "<|channel|>final<|message|>" if name == "harmony" else ""
-    answers = WRITTEN[name], WRITTEN[name].replace("true", "7"), lead + "Hello", lead + "[7]"
+    answers = WRITTEN[name], re.sub("[tT]rue", "7", WRITTEN[name]), lead + "Hello", lead + "[7]"
 
     def verdicts(*options, schema=None):
         turn = chat_turn(text_of(name, special), HI, ChatOptions(*options))

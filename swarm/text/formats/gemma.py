@@ -29,12 +29,28 @@ class Gemma(Format):
             reply.close_call()
 
     def arguments(self, rules: Rules, tool: Tool) -> str:
-        if (known := parameters(tool)) is None:
-            member = rules.named(rf"/\w+:/ {either([_string(rules), rules.json({})])}")
-            return f'"{{" ({member} ("," {member})*)? "}}"'
-        in_order = sorted(known, key=lambda each: each.name.lower())  # as the template shows them
-        members = [(f"{_key(each.name)} {_value(rules, each)}", each.required) for each in in_order]
-        return f'"{{" {rules.members(members, ",")} "}}"'
+        if (known := parameters(tool)) is not None:
+            return _object(rules, known)
+        member = rules.named(rf"/\w+:/ {either([_string(rules), rules.json({})])}")
+        return f'"{{" ({member} ("," {member})*)? "}}"'
+
+
+def _value(rules: Rules, parameter: Parameter) -> str:
+    """One with further demands is held to JSON itself, which the reader takes too."""
+    if parameter.is_just("string"):
+        return _string(rules)
+    if parameter.choices:
+        return f"{rules.markup(_QUOTE)} {either(map(literal, parameter.choices))} {rules.markup(_QUOTE)}"
+    if parameter.is_just("array", "items") and parameter.inner("items").schema:
+        item = rules.named(_value(rules, parameter.inner("items")))
+        return f'"[" ({item} ("," {item})*)? "]"'
+    return _object(rules, members) if (members := parameter.members) else parameter.json(rules)
+
+
+def _object(rules: Rules, members: list[Parameter]) -> str:
+    in_order = sorted(members, key=lambda each: each.name.lower())  # as the template shows them
+    pairs = [(f"{_key(each.name)} {_value(rules, each)}", each.required) for each in in_order]
+    return f'"{{" {rules.members(pairs, ",")} "}}"'
 
 
 def _key(name: str) -> str:
@@ -43,14 +59,6 @@ def _key(name: str) -> str:
 
 def _string(rules: Rules) -> str:
     return f"{rules.markup(_QUOTE)} {rules.through(_QUOTE)}"
-
-
-def _value(rules: Rules, parameter: Parameter) -> str:
-    """All but plain strings are held to JSON itself, which the reader takes too."""
-    if parameter.is_free_text:
-        return _string(rules)
-    quote = rules.markup(_QUOTE)
-    return f"{quote} {either(map(literal, parameter.choices))} {quote}" if parameter.choices else parameter.json(rules)
 
 
 def _read_arguments(cursor: Cursor, reply: Reply) -> Reading[None]:

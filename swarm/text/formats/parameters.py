@@ -10,31 +10,35 @@ from swarm.text.rules import Rules
 from swarm.text.tools import Tool
 
 _NOTES = {"type", "title", "description", "default", "examples", "deprecated", "$comment", "$schema"}
-_SPLITTABLE = _NOTES | {"properties", "required", "additionalProperties", "$defs", "definitions"}
+_OF_OBJECTS = "properties", "required", "additionalProperties", "$defs", "definitions"
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 
 
 @dataclass(frozen=True)
 class Parameter:
+    """A place in a tool's schema."""
+
     tool: Tool
-    name: str
+    path: tuple[str, ...] = ()
 
     @property
     def schema(self) -> dict[str, Any]:
-        schema = _object(self.tool.parameters, "properties").get(self.name)
-        return schema if isinstance(schema, dict) else {}
+        return _object(self.tool.parameters, *self.path)
+
+    @property
+    def name(self) -> str:
+        return self.path[-1]
 
     @property
     def required(self) -> bool:
-        return self.name in self.tool.parameters.get("required", ())
+        return self.name in _object(self.tool.parameters, *self.path[:-2]).get("required", ())
 
-    @property
-    def is_enforced(self) -> bool:
-        return self.name in _object(self.tool.schema, "properties")
+    def inner(self, *path: str) -> "Parameter":
+        return Parameter(self.tool, (*self.path, *path))
 
-    @property
-    def is_free_text(self) -> bool:
-        return self.schema.get("type") == "string" and self.schema.keys() <= _NOTES
+    def is_just(self, kind: str, *keywords: str) -> bool:
+        """Of that type, with no demands beyond these."""
+        return self.schema.get("type") == kind and self.schema.keys() <= {*_NOTES, *keywords}
 
     @property
     def choices(self) -> list[str]:
@@ -44,6 +48,17 @@ class Parameter:
         return choices if simple and isinstance(choices, list) and all(isinstance(c, str) for c in choices) else []
 
     @property
+    def members(self) -> list["Parameter"] | None:
+        """Of an object that lists them, and makes no demand that spans them."""
+        none = {} if self.schema.get("additionalProperties") is False else None
+        properties, required = self.schema.get("properties", none), self.schema.get("required", [])
+        if not (self.is_just("object", *_OF_OBJECTS) and isinstance(properties, dict) and isinstance(required, list)):
+            return None
+        listed = all(isinstance(each, dict) for each in properties.values())
+        known = all(str(name) in properties for name in required)
+        return [self.inner("properties", name) for name in properties] if listed and known else None
+
+    @property
     def types(self) -> set[str]:
         """Those that its schema names, also behind references and alternatives."""
         types, unread, followed = set[str](), [self.schema], set[str]()
@@ -51,9 +66,7 @@ class Parameter:
             if not isinstance(schema := unread.pop(), dict):
                 continue
             types.update(each for each in _listed(schema.get("type")) if isinstance(each, str))
-            types.update(
-                map(type_of, _listed(schema.get("enum", [])) + ([schema["const"]] if "const" in schema else []))
-            )
+            types.update(map(type_of, [schema["const"]] if "const" in schema else _listed(schema.get("enum", []))))
             unread += [each for key in ("anyOf", "oneOf", "allOf") for each in _listed(schema.get(key))]
             if isinstance(target := schema.get("$ref"), str) and target not in followed:
                 followed.add(target)
@@ -62,34 +75,34 @@ class Parameter:
 
     def json(self, rules: Rules) -> str:
         """The grammar of its value. References lead into the tool's whole schema, so that goes along."""
-        schema = _object(self.tool.parameters, "properties").get(self.name, {})
-        if '"$ref"' not in json.dumps(schema):
-            return rules.json({"allOf": [schema]})
-        path = quote(self.name.replace("~", "~0").replace("/", "~1"))
+        if '"$ref"' not in json.dumps(self.schema):
+            return rules.json(self.schema)
+        path = "/".join(quote(key.replace("~", "~0").replace("/", "~1")) for key in self.path)
         whole = json.loads(json.dumps(self.tool.parameters).replace('"$ref": "#', '"$ref": "#/$defs/tool'))
-        return rules.json({"$ref": f"#/$defs/tool/properties/{path}", "$defs": {"tool": whole}})
+        return rules.json({"$ref": f"#/$defs/tool/{path}", "$defs": {"tool": whole}})
 
 
 def parameters(tool: Tool) -> list[Parameter] | None:
     """Those that a grammar allows, or None for any."""
-    schema = tool.schema
-    if others := schema.keys() - _SPLITTABLE:
+    whole = Parameter(tool)
+    if not tool.enforced or (whole.is_just("object", "additionalProperties") and _is_open(tool.parameters)):
+        return None
+    if others := tool.parameters.keys() - {*_NOTES, *_OF_OBJECTS}:
         raise InputError(
             f"{min(others)!r} at the top of the schema of the tool {tool.name} cannot be enforced in this model's "
             "format: move it into a parameter, or leave it out"
         )
-    properties, required = schema.get("properties", {}), schema.get("required", [])
-    if not (
-        isinstance(properties, dict) and isinstance(required, list) and all(str(n) in properties for n in required)
-    ):
-        raise InputError(f"the schema of the tool {tool.name} is malformed: list each required name in its properties")
-    if "properties" not in schema and schema.get("additionalProperties", True) is True:
-        return None
-    return [Parameter(tool, name) for name, each in properties.items() if each is not False]
+    if (members := whole.members) is None:
+        raise InputError(f"the schema of the tool {tool.name} is incomplete: give each parameter one in its properties")
+    return members
 
 
 def type_of(value: Any) -> str:
     return _TYPES.get(type(value), "null")
+
+
+def _is_open(schema: dict[str, Any]) -> bool:
+    return schema.get("additionalProperties", True) is True
 
 
 def _listed(value: Any) -> list[Any]:

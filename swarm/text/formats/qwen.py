@@ -51,13 +51,18 @@ class Qwen(Format):
 
 
 def _parameter(rules: Rules, parameter: Parameter) -> str:
-    if parameter.is_free_text:
+    if parameter.is_just("string"):
         value = rules.through(_END)
-    elif parameter.choices:
-        value = either(literal(f"{choice}\n{_END}") for choice in parameter.choices)
+    elif words := _words(parameter):
+        value = either(literal(f"{word}\n{_END}") for word in words)
     else:  # also a string with further demands, which only the grammar of JSON can check
         value = f"{parameter.json(rules)} {literal(_VALUE_ENDS[0])}"
     return "({} {} {})".format(literal(f"{_PARAMETER}{parameter.name}>\n"), value, literal("\n"))
+
+
+def _words(parameter: Parameter) -> list[str]:
+    """All that it can be, if that is a few bare words."""
+    return ["true", "false", "True", "False"] if parameter.is_just("boolean") else parameter.choices
 
 
 def _read_parameters(cursor: Cursor, reply: Reply, tool: Tool) -> Reading[None]:
@@ -67,7 +72,7 @@ def _read_parameters(cursor: Cursor, reply: Reply, tool: Tool) -> Reading[None]:
         key, _ = yield from cursor.word(">")
         reply.add_arguments(f"{separator}{dumped(key)}: ")
         separator = ", "
-        yield from _read_value(cursor, reply, Parameter(tool, key))
+        yield from _read_value(cursor, reply, Parameter(tool, ("properties", key)))
         if cursor.ended:  # so that a value that was cut short doesn't pass for a whole one
             return
     yield from cursor.skip("</function>")
@@ -77,7 +82,8 @@ def _read_parameters(cursor: Cursor, reply: Reply, tool: Tool) -> Reading[None]:
 def _read_value(cursor: Cursor, reply: Reply, parameter: Parameter) -> Reading[None]:
     if (yield from cursor.peek()) == "\n":
         yield from cursor.word("\n")
-    if parameter.is_enforced and not (parameter.is_free_text or parameter.choices):
+    is_enforced = parameter.tool.enforced and "properties" in parameter.tool.parameters
+    if is_enforced and not (parameter.is_just("string") or _words(parameter)):
         yield from cursor.json(reply.add_arguments)
         yield from cursor.word(_END)
     elif (types := parameter.types) == {"string"}:
