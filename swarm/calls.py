@@ -125,7 +125,8 @@ class Calls:
             raise self._too_long(longest)
         capacity, each = self._plan.capacity, pages_for(longest)
         windowed = min(each, pages_for(capacity.window + capacity.rows) + 1) if capacity.window else 0
-        if streams * each > capacity.pages or streams * windowed > capacity.window_pages:
+        lacks_slots = capacity.recurrent and streams > capacity.slots
+        if streams * each > capacity.pages or streams * windowed > capacity.window_pages or lacks_slots:
             raise InputError(f"the KV cache cannot hold {streams} streams of {longest} tokens at once: time fewer")
 
         for steps in [prompt_tokens], [1] * new_tokens:

@@ -12,6 +12,7 @@ from swarm.errors import ModelError
 from swarm.text.failures import reading
 from swarm.text.pipeline_tokenizer import PipelineTokenizer
 from swarm.text.text import Text
+from swarm.text.token_ids import check_ids
 from swarm.text.tokenizer import Tokenizer
 
 _MAX_TOKENIZER_BYTES = 1 << 27
@@ -40,7 +41,8 @@ def _tokenizer(folder: Path, settings: Mapping[str, Any], special: list[str]) ->
     added = _added_tokens(folder, settings, special)
     if (path := folder / "tokenizer.json").exists():
         with reading(path):
-            spec = tokenizers.Tokenizer.from_str(read_small(path, _MAX_TOKENIZER_BYTES).decode("utf-8-sig"))
+            check_ids(path, content := read_small(path, _MAX_TOKENIZER_BYTES))
+            spec = tokenizers.Tokenizer.from_str(content.decode("utf-8-sig"))
             declared = {token.content: token for token in added.values()}
             declared |= {text: AddedToken(text, special=True) for text in special if text not in declared}
             return PipelineTokenizer(spec, declared.values())
