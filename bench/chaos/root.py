@@ -16,7 +16,7 @@ from swarm.root import surveying
 
 GREEDY: dict[str, Any] = {"temperature": 0, "max_tokens": 16, "ignore_end": True}
 PROMPTS = [random.Random(length).choices(range(256), k=length) for length in range(3, 120, 8)]
-_CLIENTS, _THINKING_SECONDS = 3, 2.0
+_CLIENTS, _THINKING_SECONDS = 3, 3.0
 
 
 class Root(Observer):

@@ -37,10 +37,6 @@ class Planning:
 
     def to_run(self, survey: Survey, make_do: bool = False) -> Plan:
         """`make_do` allows fewer replicas than were asked for."""
-        if not survey.devices:
-            raise NoRoomError(
-                f"the model needs {show_size(self._whole_bytes())}, and no device is left: start a worker"
-            )
         replicas = self._options.replicas
         while make_do and replicas != "auto" and replicas > 1 and not self._fits(self._goal, survey, replicas):
             replicas -= 1
@@ -91,6 +87,10 @@ class Planning:
     def _choose(
         self, survey: Survey, last: Layout = (), keep: bool = False, replicas: Replicas | None = None
     ) -> Choice:
+        if not survey.devices:
+            raise NoRoomError(
+                f"the model needs {show_size(self._whole_bytes())}, and no device is left: start a worker"
+            )
         try:
             return self._plan(self._goal, survey, replicas or self._options.replicas, last, keep)
         except NoRoomError as error:

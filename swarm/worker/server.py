@@ -84,6 +84,7 @@ class Worker:
         return session.root.name if session and session.hello.root != asker and not session.root.hung_up else ""
 
     def serve(self, listener: socket.socket) -> NoReturn:
+        gc.freeze()  # the collection after each job is part of a recovery's pause, and need not visit the libraries
         Door(self._tls, self._converse).serve(listener)
 
     def _converse(self, link: Link) -> None:

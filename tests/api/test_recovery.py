@@ -3,20 +3,22 @@
 import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from subprocess import PIPE
 
 import numpy as np
 import psutil
 import pytest
 from safetensors.numpy import load_file
 
-from nodes.programs import finished, worker
+from nodes.programs import finished, read_until, root_json, started, worker
 from support.daemons import addresses, daemon, wait_until
 from support.tiny import write_llama
 from swarm import Observer, Swarm, WorkerError
 from swarm.plan.memory import RUNTIME_BYTES
 from swarm.root.pipeline import Pipeline
+from swarm.wire.messages import VERSION
 
 GREEDY = {"temperature": 0, "max_tokens": 40, "ignore_end": True}
 PROMPTS = ["Hello", "Once upon a time " * 20, "abcabcabc"]
@@ -194,6 +196,57 @@ def test_if_the_rest_cannot_hold_the_model_it_waits_and_says_what_is_missing(tmp
         with pytest.raises(WorkerError, match=r"worker large .* was lost .* [\d.]+ MB too little: "):
             llm.generate("Hello", **GREEDY)
         assert llm.status().state == "failed"
+
+
+@contextmanager
+def rigged(script):
+    """The address of a daemon that runs this first."""
+    script += "\nfrom swarm_nodes.worker import main\nmain()"
+    with started(sys.executable, "-c", script, "--port", 0, "--threads", 1, "--name", "rigged") as process:
+        yield re.search(r"listening on (\S+)", process.stdout.readline().decode())[1]
+
+
+SLOW = """
+import time
+from swarm.worker.stepper import Stepper
+step = Stepper._step
+Stepper._step = lambda *arguments: (step(*arguments), time.sleep(0.1))[0]
+"""
+
+
+def test_a_device_that_stays_slow_loses_share(tiny, trio, expected, monkeypatch):
+    monkeypatch.setattr("swarm.root.pace.WINDOW_SECONDS", 0.1)
+    with rigged(SLOW) as slow, Swarm(tiny, workers=[trio[0], slow], split="tensor", quant="none") as llm:
+        before = llm.status().devices[1].weight_bytes
+        while not llm.status().recoveries:
+            assert streamed(llm) == expected
+        assert states(llm)["rigged"] == "working" and llm.status().devices[1].weight_bytes < before * 0.7
+
+
+def test_a_worker_of_another_version_is_listed_and_done_without(tiny, trio):
+    with rigged("import swarm.wire.messages\nswarm.wire.messages.VERSION = 0") as old:
+        (listed,) = root_json("nodes", "--workers", old)["unusable"]
+        with Swarm(tiny, workers=[old, trio[0]], split="tensor") as llm:
+            assert states(llm) == {old: "other version", "ant": "working"} and llm.generate("Hi", max_tokens=1).tokens
+    assert listed["address"] == old and f"protocol 0 and this device {VERSION}" in listed["reason"]
+
+
+def test_a_sleeping_root_loses_its_worker_to_another_and_gets_it_back(tiny, expected):
+    def serves_this_root():
+        with suppress(WorkerError), Swarm(tiny, workers=[address]):
+            return True
+
+    with rigged("import swarm.worker.server\nswarm.worker.server.LEASE_SECONDS = 3") as address:
+        script = (
+            f"from swarm import Swarm\nllm = Swarm({str(tiny)!r}, workers=[{address!r}], quant='none')\n"
+            f"input('loaded')\nprint(llm.generate({PROMPTS[0]!r}, **{GREEDY}).tokens)"
+        )
+        with started(sys.executable, "-c", script, stdin=PIPE) as sleeper:
+            read_until(sleeper.stdout, b"loaded")
+            with stopped(psutil.Process(sleeper.pid)) as stop:
+                stop()
+                wait_until(serves_this_root)
+            assert sleeper.communicate(b"\n")[0].decode().strip() == str(expected[0])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="writes to /proc")

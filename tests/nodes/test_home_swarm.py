@@ -199,3 +199,13 @@ def test_a_busy_worker_is_left_out_and_not_disturbed(home, model):
         assert len(json.loads(second.stdout)["devices"]) == 1 and "is busy with" in second.stderr
     answer, _ = first.communicate(b"Hi\n")
     assert first.returncode == 0 and answer.strip()
+
+
+def test_a_device_that_is_switched_on_later_is_found_and_taken_in(home, model):
+    laptop, pi = home.host(key=KEY), home.host(key=KEY)
+    chat = home.start("swarm-root", "chat", model, *ASK[1:], on=laptop, stdin=PIPE)
+    read_until(chat.stderr, b"vocabulary rows")
+    home.worker(pi, "--name", "pi")
+    read_until(chat.stderr, f"  pi ({pi.address}:7470".encode())
+    answer, _ = chat.communicate(b"Hi\n")
+    assert chat.returncode == 0 and answer.strip()
