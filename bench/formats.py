@@ -1,6 +1,8 @@
 """Every GGUF type's speed beside llama.cpp's, and swarm's own q4 beside Q4_K_M."""
 
+import shutil
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from bench.lab import Lab, Row
@@ -9,16 +11,21 @@ from bench.quality import our_divergence, their_divergence
 from bench.shapes import Shape, random_gguf
 from bench.speed import compare, our_rate, take_turns
 from swarm import Swarm
+from swarm.home import cache_folder
+from swarm.options import Quant
 from swarm_kernels.formats import FILE_FORMATS
 
-_SHAPE = Shape(4, 2048, 32, 32, 8192)  # of SmolLM2-1.7B; even in Q2_K it is several times a large CPU cache
+_SHAPE = Shape(24, 2048, 32, 32, 8192)  # of SmolLM2-1.7B
 
 
 def types(lab: Lab, names: Iterable[str] = FILE_FORMATS) -> Iterator[Row]:
+    """A prompt's speed does not depend on the number of layers, so it gets few. Decoding has fixed costs to spread."""
     for kind in map(str.upper, names):
-        works = {f"4 layers in {kind}, prompt of 128": Work(128), f"4 layers in {kind}, decoding": Work(0, 24)}
-        quant = "none" if kind in ("F32", "F16", "BF16") else "auto"
-        yield from compare(lab, random_gguf(lab.scratch / "random.gguf", _SHAPE, kind), works, quant=quant)
+        quant: Quant = "none" if kind in ("F32", "F16", "BF16") else "auto"
+        for layers, title, work in (4, "prompt of 128", Work(128)), (_SHAPE.layers, "decoding", Work(0, 12)):
+            model = random_gguf(lab.scratch / "random.gguf", replace(_SHAPE, layers=layers), kind)
+            yield from compare(lab, model, {f"{layers} layers in {kind}, {title}": work}, quant)
+            shutil.rmtree(cache_folder("units"))
 
 
 def own_q4(lab: Lab) -> Iterator[Row]:

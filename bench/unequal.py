@@ -24,7 +24,7 @@ _LIMITS_MB = 850, 700, 600
 
 
 def unequal(lab: Lab) -> Iterator[Row]:
-    for case in half_core, slow_link, far_link, tight_memory:
+    for case in half_core, plain_core, slow_link, far_link, tight_memory:
         yield from case(lab)
 
 
@@ -36,6 +36,12 @@ def whole_core(lab: Lab) -> Iterator[Row]:
 def half_core(lab: Lab) -> Iterator[Row]:
     with Network() as network, half_a_core() as throttled:
         yield from _add_one(lab, "a core and half a core", network, network.host(), throttled)
+
+
+def plain_core(lab: Lab) -> Iterator[Row]:
+    with Network() as network:
+        portable = "env", "SWARM_ISA=portable"
+        yield from _add_one(lab, "a core and one without AVX2 kernels", network, network.host(), portable)
 
 
 def slow_link(lab: Lab) -> Iterator[Row]:
