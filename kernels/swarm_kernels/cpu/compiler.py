@@ -9,6 +9,7 @@ import os
 import struct
 import threading
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -72,6 +73,7 @@ def _from_word(word: Value, kind: str) -> Value | Pointer:
 
 
 _variants: dict[str, Variant] = {}
+_compiled: dict[Path, dict[Variant, Any]] = {}  # by folder. LLVM never frees code, so a process loads each once
 _lock = threading.Lock()
 
 
@@ -84,10 +86,11 @@ def _body(_: Any, name: Any, words: Any, task: Any) -> Any:
     return numba.void(name, words, task), emit
 
 
-def fingerprint(sources: Path = Path(__file__).parents[1]) -> str:
+@cache  # so that a worker that runs on through an upgrade keeps its old code out of the new folder
+def fingerprint() -> str:
     """Everything that machine code depends on. numba's own check would miss all of it but this one file."""
     digest = xxhash.xxh3_64()
-    for source in sorted(sources.rglob("*.py")):
+    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(source.read_bytes())
     target = binding.get_host_cpu_name(), sorted(cpu_features()), numba.__version__, llvmlite.__version__
     digest.update(repr(target).encode())
@@ -99,7 +102,7 @@ class Compiler:
         self._folder = cache_folder / fingerprint()
         self._folder.mkdir(parents=True, exist_ok=True)
         os.utime(self._folder)  # marks it as in use, for whoever prunes the cache
-        self._compiled: dict[Variant, Any] = {}
+        self._compiled = _compiled.setdefault(self._folder, {})
 
     def address(self, variant: Variant) -> int:
         if variant not in self._compiled:
