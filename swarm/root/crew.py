@@ -4,22 +4,22 @@ import secrets
 import socket
 from collections.abc import Callable
 from concurrent.futures import Future, as_completed
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from functools import cached_property, partial
 from time import monotonic
 
 from swarm.errors import InputError, WorkerError
-from swarm.launch.local import LocalWorker
 from swarm.options import Options
-from swarm.root.discovery import Found, Search, search_here, search_networks
+from swarm.root.discovery import Search, search_networks
 from swarm.root.members import Discovered, Launched, Member, UnwillingError
+from swarm.root.recruiting import find_daemon, recruit
 from swarm.root.sightings import note_sightings
 from swarm.root.status import DeviceState, DeviceStatus
 from swarm.root.team import Fault, Seat, Team
 from swarm.root.threads import in_background
 from swarm.stored import load_stored
 from swarm.wire.address import Address
-from swarm.wire.key import load_key
+from swarm.wire.key import load_key, random_key
 from swarm.wire.link import Link, OtherVersionError
 from swarm.wire.messages import Hello, Watch, Welcome
 from swarm.wire.tls import Tls
@@ -38,25 +38,16 @@ class Crew:
     ) -> None:
         """Starts this machine's workers, and the search. `busy_too` is for roots that only look, and load nothing."""
         chosen_isa()  # a bad SWARM_ISA is reported here, not by a worker as it dies
-        self._key, self._note, self._busy_too, self._root = load_key(), note, busy_too, secrets.randbits(63)
+        self._key = random_key() if options.ray else load_key()  # a cluster never learns the stored one
+        self._note, self._busy_too, self._root = note, busy_too, secrets.randbits(63)
         self._is_first_call, self._teams = True, list[Team]()
         self._calls, self._probes = dict[Member, Future[Seat]](), dict[Member, Future[None]]()
         self._enrolled: Future[Search] | None = None
         cleanup.callback(self.close)
-        paired, given = not options.local and load_stored().paired, options.members()
+        paired = not (options.local or options.ray) and load_stored().paired
         self._search = self._start_search() if paired and options.workers is None else None
-        one_here = sum(not isinstance(each, Address) and each.wanted for each in given) == 1
-        as_it_is = not (options.threads or options.memory)
-        self._daemon = self._find_daemon() if paired and one_here and as_it_is else None
-        self.members = list[Member]()
-        for each in given:
-            if isinstance(each, Address):
-                self.members.append(Member(str(each), str(each)))
-            elif not self._daemon:
-                launched = Launched(each.name, partial(LocalWorker, each, self._key), each.wanted)
-                self.members.append(cleanup.enter_context(closing(launched)))
-            elif each.wanted:
-                self.members.append(Discovered(self._daemon, wanted=True))
+        self._daemon = find_daemon(options, self._key, note, busy_too) if paired else None
+        self.members = list(recruit(options, self._key, self._daemon, note, cleanup))
 
     def call(self, takes_over: bool = True) -> None:
         """Those that are present, all at once. It comes after any download, so that their memory is told afresh."""
@@ -141,13 +132,6 @@ class Crew:
     @cached_property
     def _tls(self) -> Tls:
         return Tls(self._key)
-
-    def _find_daemon(self) -> Found | None:
-        daemon = search_here(self._key)
-        if daemon and (obstacle := daemon.obstacle(busy_too=self._busy_too)):
-            self._note(f"Starting another worker on this machine, since {daemon} {obstacle}")
-            return None
-        return daemon
 
     def _start_search(self) -> Future[Search]:
         self._searched_at = monotonic()
