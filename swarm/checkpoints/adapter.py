@@ -15,6 +15,7 @@ from swarm.checkpoints.checkpoint import Checkpoint, LowRank, Tensor
 from swarm.checkpoints.config import Config
 from swarm.checkpoints.files import map_file, quoted, read_json, readable
 from swarm.checkpoints.safetensors_header import read_tensors
+from swarm.checkpoints.views import Reordered
 from swarm.errors import ModelError
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
@@ -87,6 +88,8 @@ def _merged(
     checkpoint: Checkpoint, config: Config, module: str, stored: dict[str, Tensor], ranks: ByModule, alphas: ByModule
 ) -> Iterator[tuple[str, Tensor]]:
     names, rank = _targets(config, module), ranks.of(module)
+    if module.endswith(".q_proj") and (gate := names[0].replace("query", "attention_gate")) in checkpoint.tensors:
+        names.append(gate)  # each head's query is followed by its gate
     bases = [checkpoint.tensors[name] for name in names if name in checkpoint.tensors]
     a, b = (stored.get(f"base_model.model.{module}.lora_{side}.weight") for side in "AB")
     if not a or not b or (a.rows, b.columns) != (rank, rank):
@@ -97,7 +100,8 @@ def _merged(
         )
     scale, first = alphas.of(module) / (math.sqrt(rank) if config.get("use_rslora") else rank), 0
     for name, base in zip(names, bases, strict=True):
-        update = LowRank(a, b, scale, first + _original_rows(checkpoint, name))
+        rows = base.order if isinstance(base, Reordered) else first + _original_rows(checkpoint, name)
+        update = LowRank(a, b, scale, rows)
         yield name, replace(base, update=update, identity=f"{base.identity} + {scale} * {b.identity}")
         first += base.rows
 

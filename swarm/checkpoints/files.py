@@ -15,9 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarm.checkpoints.checkpoint import Tensor
-from swarm.checkpoints.encodings import ENCODINGS, SUPPORTED_TYPES
+from swarm.checkpoints.encodings import ENCODINGS, SUPPORTED_TYPES, Encoding
 from swarm.errors import ModelError
-from swarm_kernels.formats.layout import Format
 
 MAX_JSON_BYTES = 1 << 25
 _MAX_JSON_VALUES = 1 << 21
@@ -63,7 +62,7 @@ class MappedFile:
         return np.frombuffer(self.content, np.uint8, rows * row_bytes, offset).reshape(rows, -1)
 
 
-def _encoding_of(source: Path, stored: StoredTensor) -> Format:
+def _encoding_of(source: Path, stored: StoredTensor) -> Encoding:
     if stored.encoding not in ENCODINGS:
         raise ModelError(
             f"{source} stores {quoted(stored.name)} as {quoted(stored.encoding.upper())}, which is not supported; "

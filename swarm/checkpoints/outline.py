@@ -1,6 +1,7 @@
 """A checkpoint made from a model's settings alone. It is good for planning, and its weights take no memory."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from swarm.checkpoints.config import Config
 from swarm.checkpoints.folder import describe
 from swarm.checkpoints.tensors import tensor_shapes
 from swarm.errors import ModelError
+from swarm.model.weights import model_matrices
 
 # No file backs these claims, and planning takes time and memory in proportion to them.
 _MAX_BLOCKS = 1 << 16  # experts or plain feed-forward blocks, in all layers together
@@ -18,11 +20,11 @@ _MAX_WEIGHTS = 4 * 10**12
 
 
 def outline(config: Config) -> Checkpoint:
-    _, model = describe(config)
-    single = config.get("dtype", config.get("torch_dtype")) == "float32"
+    family, model = describe(config)
+    stated = (each.get(key) for each in (config, family.settings(config)) for key in ("dtype", "torch_dtype"))
+    single = next(filter(None, stated), None) == "float32"
     encoding, size = ("f32", 4) if single else ("bf16", 2)
-    routings = (layer.feed_forward.routing for layer in model.layers)
-    _limit(config, sum(each.experts if each else 1 for each in routings), _MAX_BLOCKS, "experts")
+    _limit(config, sum(layer.feed_forward.experts for layer in model.layers), _MAX_BLOCKS, "experts")
     shapes = tensor_shapes(model)
     _limit(config, max(map(max, shapes.values())), _MAX_SIDE, "rows or columns in a matrix")
     _limit(config, sum(map(math.prod, shapes.values())), _MAX_WEIGHTS, "weights")
@@ -31,6 +33,9 @@ def outline(config: Config) -> Checkpoint:
         for rows, columns in set(shapes.values())
     }
     tensors = {name: blanks[shape] for name, shape in shapes.items()}
+    if config.section("quantization_config").get("quant_method") == "mxfp4":  # of the experts alone
+        packed = {shape: replace(blank, encoding="mxfp4") for shape, blank in blanks.items()}
+        tensors |= {name: packed[each.shape] for name, each in model_matrices(model).items() if each.experts}
     return Checkpoint(config.source, model, tensors, adjacent_rope_pairs=False, text_source=Path())
 
 
