@@ -1,10 +1,10 @@
 """Whole conversations with a real worker under a memory cap, each with one message damaged or out of turn."""
 
-import dataclasses
 import struct
 import sys
 from collections import Counter
 from contextlib import closing
+from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -15,7 +15,7 @@ from fuzz.mutations import damaged_bytes, damaged_value
 from support.daemons import daemon
 from swarm.errors import WorkerError
 from swarm.generation.candidates import Want
-from swarm.model.description import Attention, FeedForward, Layer, Model, Rope
+from swarm.model.description import Attention, DeltaNet, FeedForward, Layer, Model, Rope, SharedExpert
 from swarm.plan.plan import LayerShare, Share
 from swarm.plan.units import unit_bytes, units, vector_sizes
 from swarm.wire import messages as m
@@ -23,7 +23,7 @@ from swarm.wire.codec import Decoder, ProtocolError, encode
 from swarm.wire.key import load_key
 from swarm.wire.link import Link
 from swarm.wire.tls import Tls
-from swarm_kernels.backend import Batch, Capacity, Routing, Run
+from swarm_kernels.backend import Batch, Capacity, Routing, Run, State
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="caps another process's memory")
 
@@ -31,16 +31,19 @@ SPARE_BYTES, MOST_WEIGHT_BYTES, ANSWER_SECONDS = 2_000_000_000, 20_000_000, 120
 FULL = Attention(heads=4, kv_heads=2, head_size=32, scale=0.2, rope=Rope((0.5,) * 16))
 LAYERS = (
     Layer(FULL, FeedForward(64)),
-    Layer(dataclasses.replace(FULL, window=32), FeedForward(64, "silu", Routing(3, 2))),
+    Layer(replace(FULL, window=32, sinks=True), FeedForward(64, "silu", Routing(3, 2), SharedExpert(64, False))),
+    Layer(replace(FULL, rope=Rope(), delta=DeltaNet(4)), FeedForward(64)),
+    Layer(replace(FULL, kv_layer=0), FeedForward(64)),
 )
-MODEL, SHARE = Model(96, 100, 128, 1e-5, LAYERS), Share(0, 0, (LayerShare(range(4), range(64)),) * 2, range(100))
-CAPACITY = Capacity(rows=8, output_rows=2, pages=4, context=128, exact=True, window=32)
+MODEL, SHARE = Model(96, 100, 128, 1e-5, LAYERS), Share(0, 0, (LayerShare(range(4), range(64)),) * 4, range(100))
+CAPACITY = Capacity(rows=8, output_rows=2, pages=4, context=128, exact=True, window=32, recurrent=True)
 UNITS = list(units(MODEL, SHARE))
 FORMATS = {cut.tensor: "f32" for unit in UNITS for cut in unit}
 GAINS = {name: np.ones(size, np.float32) for name, size in vector_sizes(MODEL, SHARE).items()}
 TOKENS = np.array([1, 2], np.int32)
 WANT = Want(3, 0.5, TOKENS, 1.1, TOKENS, np.ones(2, np.float32))
-BATCH = Batch((Run(0, 2, (0,), (0,)), Run(33, 1, (1, 2), (1, 2))), np.ones((3, 96), np.float32), (1, 2))
+RUNS = Run(0, 2, (0,), (0,), (State(0, 0), State(2, 0))), Run(33, 1, (1, 2), (1, 2), (State(32, 1), State(34, 1)))
+BATCH = Batch(RUNS, np.ones((3, 96), np.float32), (1, 2))
 STRAYS = m.Weights(b"a"), m.Partial(b"", b""), m.PeerHello(5, 0), m.Exchange(2**40, 1), m.Watch(1), m.Ping(), m.Loaded()
 
 
@@ -120,9 +123,7 @@ def converse(worker, tls, random=None):
 
 
 @pytest.mark.parametrize("cases", [50, pytest.param(1000, marks=[pytest.mark.slow, pytest.mark.timeout(3600)])])
-def test_a_worker_answers_or_says_what_is_wrong_and_then_computes_as_before(
-    tmp_path, swarm_home, record_property, cases
-):
+def test_a_worker_answers_or_says_what_is_wrong_and_then_computes_as_before(tmp_path, swarm_home, cases):
     (tmp_path / "cache").mkdir()
     (tmp_path / "cache/kernels").symlink_to(swarm_home / "cache/kernels")
     (tmp_path / "settings.json").write_text('{"cache_limit": 0}')
@@ -138,5 +139,4 @@ def test_a_worker_answers_or_says_what_is_wrong_and_then_computes_as_before(
                 outcomes["refused"] += 1
                 assert not any(each in str(error) for each in ("was lost", "did not answer", "cannot reach")), seed
         np.testing.assert_array_equal(converse(worker, tls)[-3].values, logits)
-    record_property("outcomes", outcomes)
     assert logits.size == 100 and min(outcomes["answered"], outcomes["refused"]) > cases / 10
