@@ -4,6 +4,7 @@ import asyncio
 import json
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import islice
 
 import pytest
 
@@ -32,7 +33,8 @@ def test_models_take_turns_on_a_daemon_and_waiting_streams_get_real_events(tiny,
         with ExitStack() as streams:
             endless = served.openai.completions.create(model="tiny", prompt="a", stream=True, extra_body=ENDLESS)
             waiting = events("messages", model="reciter", messages=HI)
-            assert [next(waiting)["type"] for _ in range(2)] == ["message_start", "ping"]
+            *_, beat = islice(waiting, 4)
+            assert beat == {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": ""}}
             assert served.states() == {"tiny": "ready", "reciter": "loading"} and served.http.get("/health").is_success
             assert served.openai.models.retrieve("reciter").context_length == 1 << 17
             endless.close()

@@ -1,8 +1,14 @@
 """What each API's requests mean to the library, with no model."""
 
+import json
+
 import pytest
+from anthropic.types import RawMessageStreamEvent
 from hypothesis import given
 from hypothesis import strategies as st
+from openai.types.chat import ChatCompletionChunk
+from openai.types.responses import ResponseStreamEvent
+from pydantic import TypeAdapter
 
 from swarm import Answer, InputError, Piece
 from swarm.text.tool_calls import ToolCall, ToolCallDelta
@@ -121,6 +127,17 @@ def test_what_claude_code_sends():
     assert (result["role"], result["content"]) == ("tool", text("The tool Fetch is available.\n"))
     assert [tool["function"]["name"] for tool in exchange.options["tools"]] == ["Find", "Fetch"]
     assert (exchange.options["think"], exchange.skipped) == ("medium", ["the hosted tool web_search_20250305"])
+
+
+@pytest.mark.parametrize(
+    ("dialect", "event"),
+    [(Chat, ChatCompletionChunk), (Responses, ResponseStreamEvent), (Messages, RawMessageStreamEvent)],
+)
+def test_heartbeats_are_events_that_the_clients_pass_on(dialect, event):
+    exchange = dialect(LEAST[dialect])
+    for _ in "before the first token", "after it":
+        TypeAdapter(event).validate_python(list(exchange.heartbeat())[-1])
+        assert json.dumps(list(exchange.events(0, Piece("word", 1)))).count("word") == 1
 
 
 NAMES = [*sorted(PARAMETERS), "messages", "input", "prompt", "system", "thinking", "reasoning", "text", "output_config"]

@@ -43,6 +43,9 @@ class Blocks(Exchange):
     @abstractmethod
     def closed(self, index: int, block: Block) -> Iterator[Json]: ...
 
+    @abstractmethod
+    def ended(self, answer: Answer) -> Iterator[Json]: ...
+
     def reply(self, answers: Sequence[Answer]) -> Json:
         self.blocks = _blocks(answers[0], answers[0].logprobs)
         return self.whole(answers[0])
@@ -51,16 +54,20 @@ class Blocks(Exchange):
         self._unplaced += piece.logprobs
         for addition in _blocks(piece, self._unplaced):
             self._unplaced = []
-            if addition.name or not self.blocks or addition.kind != self.blocks[-1].kind:
-                yield from self._close()
-                self.blocks.append(Block(addition.kind, "", addition.call_id, addition.name))
-                yield from self.opened(len(self.blocks) - 1, self.blocks[-1])
-            self.blocks[-1].text += addition.text
-            self.blocks[-1].logprobs += addition.logprobs
-            if addition.text:
-                yield from self.grown(len(self.blocks) - 1, addition)
-        if piece.answer:
+            yield from self.add(addition)
+
+    def add(self, addition: Block) -> Iterator[Json]:
+        if addition.name or not self.blocks or addition.kind != self.blocks[-1].kind:
             yield from self._close()
+            self.blocks.append(Block(addition.kind, "", addition.call_id, addition.name))
+            yield from self.opened(len(self.blocks) - 1, self.blocks[-1])
+        self.blocks[-1].text += addition.text
+        self.blocks[-1].logprobs += addition.logprobs
+        yield from self.grown(len(self.blocks) - 1, addition)
+
+    def closing(self, answers: Sequence[Answer]) -> Iterator[Json]:
+        yield from self._close()
+        yield from self.ended(answers[0])
 
     def _close(self) -> Iterator[Json]:
         if self.blocks:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 
 from swarm import Answer
@@ -84,7 +84,10 @@ class Messages(Blocks):
         yield {"type": "message_start", "message": self._message()}
 
     def heartbeat(self) -> Iterator[Json]:
+        """Anthropic's clients swallow a ping, and Claude Code gives up after ten minutes of nothing else."""
         yield {"type": "ping"}
+        first = Block("reasoning" if self.options["think"] else "text", "")
+        yield from self.add(Block(self.blocks[-1].kind, "") if self.blocks else first)
 
     def opened(self, index: int, block: Block) -> Iterator[Json]:
         yield {"type": "content_block_start", "index": index, "content_block": _content(block)}
@@ -96,8 +99,8 @@ class Messages(Blocks):
     def closed(self, index: int, block: Block) -> Iterator[Json]:
         yield {"type": "content_block_stop", "index": index}
 
-    def closing(self, answers: Sequence[Answer]) -> Iterator[Json]:
-        yield {"type": "message_delta", "delta": _ending(answers[0]), **_usage(answers[0])}
+    def ended(self, answer: Answer) -> Iterator[Json]:
+        yield {"type": "message_delta", "delta": _ending(answer), **_usage(answer)}
         yield {"type": "message_stop"}
 
     def _message(self) -> Json:

@@ -1,7 +1,7 @@
 """OpenAI's /v1/responses, without stored state: each request brings its whole conversation."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
 from typing import Any, NamedTuple
@@ -142,8 +142,8 @@ class Responses(Blocks):
             yield self._item_event("content_part.done", index, content_index=0, part=_part(block))
         yield self._event("output_item.done", output_index=index, item=self._item(index, block, done=True))
 
-    def closing(self, answers: Sequence[Answer]) -> Iterator[Json]:
-        response = self.whole(answers[0])
+    def ended(self, answer: Answer) -> Iterator[Json]:
+        response = self.whole(answer)
         yield self._event(response["status"], response=response)
 
     def failure(self, error: Json) -> Iterator[Json]:
