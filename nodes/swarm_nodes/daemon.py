@@ -15,7 +15,7 @@ from swarm.sizes import parse_size
 from swarm.stored import Stored, settings_file
 from swarm.wire.address import PORT, Address
 from swarm.wire.key import load_key
-from swarm_nodes import terminal
+from swarm_nodes import cards, terminal
 from swarm_nodes.listener import listen
 from swarm_nodes.log import log_to_standard_error
 
@@ -31,23 +31,26 @@ def pause_file() -> Path:
 
 def check(stored: Stored) -> None:
     """Raises what starting with these settings would."""
-    _listen(stored).close()
-    _settings(stored)
+    for each in cards.share_out(stored):
+        _listen(each).close()
+        _settings(each)
 
 
 def serve(stored: Stored) -> None:
     for stop in signal.SIGINT, signal.SIGTERM:
         signal.signal(stop, lambda *_: os._exit(0))  # an ordinary exit would free weights that kernels are reading
+    stored, *others = cards.share_out(stored)
     listener, settings, key = _listen(stored), _settings(stored), load_key()
+    _other_workers = list(map(cards.start, others))
 
     from swarm.worker.server import Worker
 
     worker, bound = Worker(settings, key, pause_file().exists), Address(*listener.getsockname()[:2])
     log_to_standard_error()
-    name, threads = worker.settings.name, worker.profile.threads
+    name, threads, hardware = settings.name, worker.profile.threads, worker.profile.hardware.description
     if listener.family == socket.AF_INET and (stored.paired or not bound.is_loopback):
         _answer_searches(worker, key, bound)
-    terminal.write(f"{name} is listening on {bound} (threads: {threads}, {worker.profile.hardware.description})\n")
+    terminal.write(f"{name} is listening on {bound} (threads: {threads}, {hardware})\n")
     if worker.paused():
         terminal.say("It is paused, until `swarm-worker resume`.")
     if bound.is_loopback and not stored.paired:
@@ -72,7 +75,12 @@ def _settings(stored: Stored) -> "WorkerSettings":
     from swarm.worker.settings import WorkerSettings
 
     memory = None if stored.memory is None else parse_size(stored.memory)
-    given: dict[str, Any] = {"name": stored.name, "threads": stored.threads, "memory_bytes": memory}
+    given: dict[str, Any] = {
+        "name": stored.name,
+        "threads": stored.threads,
+        "memory_bytes": memory,
+        "device": stored.device,
+    }
     return WorkerSettings(**{name: value for name, value in given.items() if value is not None})
 
 

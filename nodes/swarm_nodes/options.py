@@ -26,7 +26,16 @@ class ModelOptions:
     local: Local = None
     threads: Threads = None
     memory: Memory = None
-    ray: Annotated[str | None, Option(metavar="ADDRESS", help="Start the workers on this Ray cluster.")] = None
+    device: Annotated[
+        str | None,
+        Option(metavar="cpu,cuda:N,...", help="What this machine gives. By default, its CPU and every usable card."),
+    ] = None
+    ray: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Start the workers on this Ray cluster: HOST:PORT, or auto.")
+    ] = None
+    ray_workers: Annotated[
+        int | None, Option(metavar="N", help="Use N equal workers there. By default, one for each GPU or node.")
+    ] = None
     split: Annotated[
         Literal["auto", "tensor", "pipeline"],
         Option(help="How to cut the model. auto may leave devices out; the other two use every device."),

@@ -20,6 +20,10 @@ class WorkerOptions:
     name: Annotated[str | None, Option(metavar="TEXT", help="What roots call it. By default, the host name.")] = None
     threads: Annotated[int | None, Option(metavar="N", help="By default, one for each core.")] = None
     memory: Annotated[str | None, Option(metavar="SIZE", help="The most that it may use, such as 2GiB.")] = None
+    device: Annotated[
+        str | None,
+        Option(metavar="cpu,cuda:N,...", help="By default, the CPU and every usable card, on consecutive ports."),
+    ] = None
 
     def over(self, stored: Stored) -> Stored:
         return replace(stored, **{name: value for name, value in asdict(self).items() if value is not None})

@@ -28,7 +28,7 @@ _SMALLER: tuple[Quant, ...] = "q8", "q4"
 class Planning:
     def __init__(self, checkpoint: Checkpoint, options: Options) -> None:
         self._checkpoint, self._options, self.packer = checkpoint, options, Packer(checkpoint, options.quant)
-        split = "tensor" if options.local and options.split == "auto" else options.split
+        split = "tensor" if options.in_equal_shares and options.split == "auto" else options.split
         self._goal = Goal(checkpoint.model, self.packer.formats, split, options.context, options.quant == "none")
 
     def measure(self, links: Sequence[Link], devices: Sequence[Device], note: Callable[[str], None]) -> Survey:
@@ -51,7 +51,7 @@ class Planning:
     def to_show(self, links: Sequence[Link], devices: Sequence[Device], note: Callable[[str], None]) -> Plan:
         """The same plan, always with a forecast. It leaves no trace."""
         survey = self._survey(links, devices, note)
-        if self._options.local:
+        if self._options.in_equal_shares:
             return self._choose(survey, self._choose(Survey.of_equals(devices)).layout, keep=True).plan
         return self._choose(survey, History(self._goal, devices).recall()).plan
 
@@ -67,7 +67,7 @@ class Planning:
         return Surveyor(links, devices, note).survey(mix)
 
     def _has_choice(self, devices: Sequence[Device]) -> bool:
-        return len(devices) > 1 and not self._options.local
+        return len(devices) > 1 and not self._options.in_equal_shares
 
     def _whole_bytes(self) -> int:
         model = self._goal.model
@@ -108,7 +108,11 @@ class Planning:
         for quant in _SMALLER:
             if (formats := Packer(self._checkpoint, quant).formats) != goal.formats:
                 quants[f"--quant {quant}"] = replace(goal, formats=formats, exact=False)
-        splits = {} if goal.split == "auto" or self._options.local else {"--split auto": replace(goal, split="auto")}
+        splits = (
+            {}
+            if goal.split == "auto" or self._options.in_equal_shares
+            else {"--split auto": replace(goal, split="auto")}
+        )
         for changes in contexts, quants, splits:
             for option, changed in changes.items():
                 if self._fits(changed, survey, self._options.replicas):

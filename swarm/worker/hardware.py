@@ -2,6 +2,7 @@
 
 from typing import Any, Protocol
 
+from swarm.devices import CPU
 from swarm.home import cache_folder
 from swarm.plan.plan import Pool
 from swarm.worker import machine
@@ -39,3 +40,11 @@ class Cpu:
 
     def backend(self, threads: int) -> CpuBackend:
         return CpuBackend(threads, self._isa, cache_folder("kernels"))
+
+
+def open_hardware(device: str, isa: Isa) -> Hardware:
+    if device == CPU:
+        return Cpu(isa)
+    from swarm.worker.gpu import Gpu
+
+    return Gpu(device, Cpu(isa))

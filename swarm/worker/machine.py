@@ -13,7 +13,7 @@ import psutil
 from swarm.plan.plan import Pool
 from swarm.worker import cgroups
 
-_OWNERS_MARGIN = 0.1  # of the free memory
+OWNERS_MARGIN = 0.1  # of the free memory
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
@@ -38,7 +38,7 @@ def cores() -> int:
 
 
 def pools() -> tuple[Pool, ...]:
-    whole = Pool(identity(), int(psutil.virtual_memory().available * (1 - _OWNERS_MARGIN)))
+    whole = Pool(identity(), int(psutil.virtual_memory().available * (1 - OWNERS_MARGIN)))
     return whole, *(Pool(f"{identity()}/{group.stat().st_ino}", free) for group, free in cgroups.free_memory())
 
 

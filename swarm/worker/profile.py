@@ -7,11 +7,12 @@ from typing import Any
 
 import xxhash
 
+from swarm.devices import CPU
 from swarm.errors import WorkerError
 from swarm.notes import Notes
 from swarm.plan.survey import Speed
 from swarm.worker import cgroups, machine
-from swarm.worker.hardware import Cpu, Hardware
+from swarm.worker.hardware import open_hardware
 from swarm.worker.settings import WorkerSettings
 from swarm.worker.timing import time_kernels
 from swarm_kernels.cpu.compiler import fingerprint
@@ -26,7 +27,8 @@ _WORTHWHILE = 1.1  # how much faster another number of threads must be than one 
 class Profile:
     def __init__(self, settings: WorkerSettings, isa: Isa) -> None:
         self._settings, self._kernels = settings, fingerprint()
-        self.hardware: Hardware = Cpu(isa)
+        self.hardware = open_hardware(settings.device, isa)
+        self._given_threads = settings.threads if settings.device == CPU else 1
         self._unsaved: dict[tuple[str, ...], Any] = {}  # in case the disk is full or read-only
 
     @property
@@ -35,7 +37,7 @@ class Profile:
         facts = (
             self._kernels,
             self.hardware.description,
-            self._settings.threads,
+            self._given_threads,
             machine.affinity(),
             cgroups.cpu_quota(),
         )
@@ -47,7 +49,7 @@ class Profile:
 
     @property
     def threads(self) -> int:
-        return self._settings.threads or self._recall("threads") or machine.cores()
+        return self._given_threads or self._recall("threads") or machine.cores()
 
     @property
     def throttled(self) -> bool:
@@ -60,7 +62,7 @@ class Profile:
         if not (set(formats) <= FORMATS.keys() and 0 < seconds <= _LONGEST_SECONDS):
             raise WorkerError("cannot time what it was asked to: install the same swarm on every device")
         for format in formats:
-            if company or self._settings.threads or self._recall("threads"):
+            if company or self._given_threads or self._recall("threads"):
                 speed = self._time(self.threads, format, seconds)
             else:
                 speed = self._pick_threads(format, seconds)

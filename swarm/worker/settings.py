@@ -1,10 +1,10 @@
 """A worker's options."""
 
 import os
-import re
 import socket
 from dataclasses import dataclass, field
 
+from swarm.devices import CPU, check_device
 from swarm.errors import InputError
 from swarm_kernels.cpu.isa import Isa, available
 
@@ -16,12 +16,11 @@ class WorkerSettings:
     name: str = field(default_factory=socket.gethostname)
     threads: int | None = None  # None lets the worker pick
     memory_bytes: int | None = None
-    device: str = "cpu"
+    device: str = CPU
     wanted: bool = True  # False for a card that is there by default, and so may be left out if it refuses
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"cpu|cuda:(0|[1-9][0-9]{0,2})", self.device):
-            raise InputError(f"device cannot be {self.device!r}: give cpu, or a card's number as in cuda:0")
+        check_device(self.device)
         if self.threads is not None and not 1 <= self.threads <= MAX_THREADS:
             raise InputError(f"threads cannot be {self.threads}: give a number from 1 to {MAX_THREADS}")
         if self.memory_bytes is not None and not 0 < self.memory_bytes < 1 << 63:
