@@ -99,7 +99,8 @@ def test_what_codex_sends():
     made = ToolCall("d", "files__patch", '{"input": "-b"}')
     answer = Answer("", [1], "tool_calls", 1, 1, 1, tool_calls=[made])
     piece = Piece("", 1, answer, tool_calls=[ToolCallDelta(0, made.id, made.name, made.arguments)])
-    item = list(exchange.events(0, piece))[-1]["item"]
+    *_, done, _ = *exchange.events(0, piece), *exchange.closing([answer])
+    item = done["item"]
     assert [item[key] for key in ("type", "namespace", "name", "input")] == ["custom_tool_call", "files", "patch", "-b"]
 
 
