@@ -22,20 +22,9 @@ class Format(ABC):
     ends: tuple[str, ...] = ()  # tokens that end the model's turn, though its configuration may not list them
     lead = ""  # what comes before the text of an answer
 
-    def read(self, cursor: Cursor, reply: Reply) -> Reading[None]:
-        """An answer, after its thinking. What begins like a call and never names a function is text."""
-        while opener := (yield from cursor.until(*self.openers(reply.tools), into=reply.say)):
-            cursor.passed, calls = [opener], reply.calls
-            yield from self.read_calls(cursor, reply, opener)
-            if reply.calls == calls:
-                reply.say("".join(cursor.passed))
-
-    def openers(self, tools: Mapping[str, Tool]) -> list[str]:
-        return [self.opener] if tools else []
-
     @abstractmethod
-    def read_calls(self, cursor: Cursor, reply: Reply, opener: str) -> Reading[None]:
-        """What follows an opener."""
+    def read(self, cursor: Cursor, reply: Reply) -> Reading[None]:
+        """An answer, after its thinking."""
 
     def calls(self, rules: Rules, tools: Iterable[Tool], parallel: bool) -> str:
         """The grammar of what follows the opener."""
@@ -50,14 +39,36 @@ class Format(ABC):
     def arguments(self, rules: Rules, tool: Tool) -> str:
         return rules.json(tool.schema)
 
+    @abstractmethod
     def text_or(self, rules: Rules, calls: str) -> str:
         """The grammar of an answer that is free until it opens a call."""
-        return either([TEXT, f"{rules.through(self.opener)} {calls}"])
 
     def write(self, functions: Sequence[Mapping[str, Any]]) -> str:
         """Earlier calls, for a template that leaves them out. All such templates ask for JSON."""
         calls = [self.head.replace("NAME", each["name"]) + dumped(each["arguments"]) + self.tail for each in functions]
         return self.opener + self.before + (self.between or "\n").join(calls) + self.after
+
+
+class Marked(Format):
+    """Its opener may come anywhere in a text."""
+
+    def read(self, cursor: Cursor, reply: Reply) -> Reading[None]:
+        """What begins like a call and never names a function is text."""
+        while opener := (yield from cursor.until(*self.openers(reply.tools), into=reply.say)):
+            cursor.passed, calls = [opener], reply.calls
+            yield from self.read_calls(cursor, reply, opener)
+            if reply.calls == calls:
+                reply.say("".join(cursor.passed))
+
+    def openers(self, tools: Mapping[str, Tool]) -> list[str]:
+        return [self.opener] if tools else []
+
+    @abstractmethod
+    def read_calls(self, cursor: Cursor, reply: Reply, opener: str) -> Reading[None]:
+        """What follows an opener."""
+
+    def text_or(self, rules: Rules, calls: str) -> str:
+        return either([TEXT, f"{rules.through(self.opener)} {calls}"])
 
 
 def read_string(cursor: Cursor, reply: Reply, *closers: str) -> Reading[None]:

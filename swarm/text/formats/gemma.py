@@ -4,7 +4,7 @@
 """
 
 from swarm.text.cursor import Cursor, Reading, dumped, parsed
-from swarm.text.formats.format import Format, read_string
+from swarm.text.formats.format import Marked, read_string
 from swarm.text.formats.parameters import Parameter, parameters
 from swarm.text.reply import Reply
 from swarm.text.rules import Rules, either, literal
@@ -14,7 +14,7 @@ _QUOTE, _CLOSER = '<|"|>', "<tool_call|>"
 _PUNCTUATION = {"{": "{", "}": "}", "[": "[", "]": "]", ",": ", ", ":": ": "}
 
 
-class Gemma(Format):
+class Gemma(Marked):
     sign = r"<\|tool_call>call:probe"
     opener = between = "<|tool_call>"
     head, tail, ends = "call:NAME", _CLOSER, ("<|tool_response>", "<turn|>")

@@ -26,17 +26,14 @@ class Harmony(Format):
                 return
             header = "".join(parts)  # with its marks, which end a name
             if reply.tools and (recipient := _RECIPIENT.search(header)):
-                yield from self.read_calls(cursor, reply, recipient[1])
+                reply.open_call(recipient[1])
+                yield from cursor.until("<|end|>", "<|call|>", into=reply.add_arguments)
+                reply.close_call()
             elif "analysis" in header or "to=" in header:
                 yield from reply.think_until("<|end|>")
             else:
                 yield from cursor.until("<|end|>", into=reply.say)
         yield from cursor.until(into=reply.say)
-
-    def read_calls(self, cursor: Cursor, reply: Reply, opener: str) -> Reading[None]:
-        reply.open_call(opener)
-        yield from cursor.until("<|end|>", "<|call|>", into=reply.add_arguments)
-        reply.close_call()
 
     def call(self, rules: Rules, tool: Tool) -> str:
         recipient, channel = f" to=functions.{tool.name}", "<|channel|>commentary"

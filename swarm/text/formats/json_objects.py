@@ -3,7 +3,7 @@
 from collections.abc import Container
 
 from swarm.text.cursor import Cursor, Reading, dumped, parsed
-from swarm.text.formats.format import Format
+from swarm.text.formats.format import Format, Marked
 from swarm.text.reply import Reply
 from swarm.text.rules import Rules, either
 from swarm.text.tools import NAME
@@ -11,7 +11,7 @@ from swarm.text.tools import NAME
 _KEYS = "name", "arguments", "parameters", "type", "id"
 
 
-class Hermes(Format):
+class Hermes(Marked):
     sign = r'<tool_call>\s*\{"name": ?[^\n]*"arguments"'
     opener, between = "<tool_call>", "\n<tool_call>"
     head, tail = '\n{"name": "NAME", "arguments": ', "}\n</tool_call>"
@@ -21,7 +21,7 @@ class Hermes(Format):
         yield from cursor.skip("</tool_call>")
 
 
-class MistralList(Format):
+class MistralList(Marked):
     sign = r'\[TOOL_CALLS\] ?\[\{"name"'
     opener, before, between, after = "[TOOL_CALLS]", "[", ", ", "]"
     head, tail = '{"name": "NAME", "arguments": ', "}"
@@ -45,13 +45,10 @@ class Llama(Format):
         if reply.tools:
             yield from cursor.skip("<|python_tag|>")
             cursor.passed = []
-            yield from self.read_calls(cursor, reply, "")
+            yield from _read_objects(cursor, reply, reply.tools)
             if not reply.calls:
                 reply.say("".join(cursor.passed))
         yield from cursor.until(into=reply.say)
-
-    def read_calls(self, cursor: Cursor, reply: Reply, opener: str) -> Reading[None]:
-        yield from _read_objects(cursor, reply, reply.tools)
 
     def text_or(self, rules: Rules, calls: str) -> str:
         return either([r"/[^{\[\s](?s:.*)/", calls])

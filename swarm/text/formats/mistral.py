@@ -1,13 +1,13 @@
 """Mistral's format since Small 3.2: [TOOL_CALLS]name[ARGS]{"key": "value"}"""
 
 from swarm.text.cursor import Cursor, Reading
-from swarm.text.formats.format import Format
+from swarm.text.formats.format import Marked
 from swarm.text.reply import Reply
 from swarm.text.rules import Rules, literal
 from swarm.text.tools import NAME, Tool
 
 
-class Mistral(Format):
+class Mistral(Marked):
     sign = r"\[TOOL_CALLS\]probe"
     opener = between = "[TOOL_CALLS]"
 

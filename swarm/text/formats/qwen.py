@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from swarm.text.cursor import Cursor, Reading, dumped, parsed
-from swarm.text.formats.format import Format, read_string
+from swarm.text.formats.format import Marked, read_string
 from swarm.text.formats.parameters import Parameter, parameters, type_of
 from swarm.text.reply import Reply
 from swarm.text.rules import Rules, either, literal
@@ -24,7 +24,7 @@ _VALUE_ENDS = "\n" + _END, _END
 _FROM_PYTHON = {"True": "true", "False": "false", "None": "null"}  # as the templates print them
 
 
-class Qwen(Format):
+class Qwen(Marked):
     sign = r"<tool_call>\s*<function=probe>\s*<parameter="
     opener, between = "<tool_call>", "\n<tool_call>"
     head, tail = "\n<function=NAME>\n", "</function>\n</tool_call>"
