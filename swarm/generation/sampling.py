@@ -93,10 +93,8 @@ class Sampler:
     def want(self) -> Want:
         if self.forced:
             return Want(1, only=self.forced[0], alternatives=self.alternatives)
-        temperature, allowed = (
-            self._temperature if self._needs_sums else 0.0,
-            self.guide.allowed if self.guide else None,
-        )
+        temperature = self._temperature if self._needs_sums else 0.0
+        allowed = self.guide.allowed if self.guide else None
         return self._penalties.want(self._count, temperature, allowed=allowed, alternatives=self.alternatives)
 
     def wants(self, draft: Sequence[int]) -> Iterator[Want]:
@@ -108,7 +106,7 @@ class Sampler:
             yield ahead.want()
 
     def fork(self, vocabulary: int | None = None) -> Self:
-        """Goes on from here by itself, with the same random numbers, and perhaps for a model with fewer tokens."""
+        """Goes on from here by itself, with the same random numbers. A draft model gives its `vocabulary`."""
         twin = copy.copy(self)
         twin._eligible = min(self._eligible, vocabulary or self._eligible)
         twin._penalties = self._penalties.fork()

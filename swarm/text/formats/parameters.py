@@ -50,7 +50,7 @@ class Parameter:
     @property
     def members(self) -> list["Parameter"] | None:
         """Of an object that lists them, and makes no demand that spans them."""
-        none = {} if self.schema.get("additionalProperties") is False else None
+        none: dict[str, Any] | None = {} if self.schema.get("additionalProperties") is False else None
         properties, required = self.schema.get("properties", none), self.schema.get("required", [])
         if not (self.is_just("object", *_OF_OBJECTS) and isinstance(properties, dict) and isinstance(required, list)):
             return None
