@@ -67,7 +67,9 @@ def _qwen3_5(width: int, heads: int, kv_heads: int, value_heads: int, hidden: in
         options |= {"expert_count": experts, "expert_used_count": 8}
         options |= {"expert_feed_forward_length": hidden, "expert_shared_feed_forward_length": hidden}
     layers, sections = [each | block for each in (delta, delta, delta, full)], [11, 11, 10, 0]
-    return _file("qwen35moe" if experts else "qwen35", width, {**options, "rope.dimension_sections": sections}, layers, {})
+    return _file(
+        "qwen35moe" if experts else "qwen35", width, {**options, "rope.dimension_sections": sections}, layers, {}
+    )
 
 
 def _gemma4(width: int, heads: int, layers: list[tuple[bool, int, int]], options: dict[str, int], own: Tensors) -> File:
@@ -95,8 +97,14 @@ def _gemma4(width: int, heads: int, layers: list[tuple[bool, int, int]], options
 
 def _gemma4_e2b() -> File:
     layers = [(number % 5 < 4, 1, 6144 if number < 5 else 12288) for number in range(10)]
-    options = {"attention.sliding_window": 512, "attention.shared_kv_layers": 5, "embedding_length_per_layer_input": 256}
-    return _gemma4(1536, 8, layers, options, _matrices(inp_gate=(256, 1536), proj=(1536, 256)) | _ones(1536, "post_norm"))
+    options = {
+        "attention.sliding_window": 512,
+        "attention.shared_kv_layers": 5,
+        "embedding_length_per_layer_input": 256,
+    }
+    return _gemma4(
+        1536, 8, layers, options, _matrices(inp_gate=(256, 1536), proj=(1536, 256)) | _ones(1536, "post_norm")
+    )
 
 
 def _gemma4_26b() -> File:

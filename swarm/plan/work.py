@@ -57,10 +57,12 @@ class Work:
         for number in layers:
             layer = self.model.layers[number]
             kinds[layer.attention.heads, layer.attention.kv_heads, layer.feed_forward.width].append(number)
-        result = []
+        result: list[tuple[Layer, Floats]] = []
         for numbers in kinds.values():
             rates = self._rates[numbers].sum(axis=0)
             rates[:, SCRATCH] = self._rates[numbers, :, SCRATCH].max(axis=0)
+            if any(other.feed_forward == self.model.layers[numbers[0]].feed_forward for other, _ in result):
+                rates[2:, SCRATCH] = 0  # only their attention differs
             result.append((self.model.layers[numbers[0]], rates))
         return result
 

@@ -8,8 +8,11 @@ from safetensors.numpy import load_file, save_file
 from api.test_quantized import INT8_ERROR, TOKENS, error_against, write_model
 from reference.test_reference import logits_of
 from support.adapters import write_adapter
-from support.tiny import VARIANTS, write_llama
+from support.families import FAMILIES, family_weights, write_family
+from support.tiny import VARIANTS, write_checkpoint, write_llama
 from swarm import Swarm
+from swarm.checkpoints.adapter import with_adapter
+from swarm.checkpoints.checkpoint import decode_rows
 from swarm.checkpoints.open import open_checkpoint
 
 RAGGED = VARIANTS["ragged"] | {"tie_word_embeddings": False}
@@ -70,3 +73,14 @@ def test_an_adapter_with_fused_modules_goes_onto_a_quantized_gguf_file(tmp_path,
     weights["0.down"] += down
     options = {"workers": trio, "split": "tensor", "lora": tmp_path / "adapter"}
     assert error_against(weights, tmp_path / "model.gguf", **options) < INT8_ERROR
+
+
+def test_an_adapter_on_gated_queries_changes_the_gates_too(tmp_path):
+    name, weights = "model.layers.3.self_attn.q_proj", family_weights("qwen3.5-moe")
+    write_family(tmp_path / "base", "qwen3.5-moe")
+    weights[f"{name}.weight"] += 6 / 4 * write_adapter(tmp_path / "adapter", {name: (384, 4, 96)})[name]
+    merged = open_checkpoint(write_checkpoint(tmp_path / "merged", FAMILIES["qwen3.5-moe"], weights))
+    adapted = with_adapter(open_checkpoint(tmp_path / "base"), tmp_path / "adapter")
+    for tensor in "3.query", "3.attention_gate":
+        ours, theirs = (decode_rows(each.tensors[tensor], slice(None)) for each in (adapted, merged))
+        np.testing.assert_allclose(ours, theirs, atol=1e-6)

@@ -12,7 +12,7 @@ import pytest
 from support.daemons import daemon
 from swarm.errors import WorkerError
 from swarm.generation.candidates import Want
-from swarm.model.description import Attention, FeedForward, Layer, Model, Rope
+from swarm.model.description import Attention, DeltaNet, FeedForward, Layer, Model, Rope, SharedExpert
 from swarm.plan.plan import LayerShare, Share
 from swarm.plan.units import unit_bytes, units
 from swarm.wire import messages
@@ -45,6 +45,12 @@ def with_attention(**changes):
 
 def with_block(**changes):
     return load(model=replace(MODEL, layers=(Layer(ATTENTION, FeedForward(64, **changes)),)))
+
+
+def reading_layer_0(heads, **changes):
+    layers = *MODEL.layers, Layer(replace(ATTENTION, kv_layer=0, **changes), FeedForward(64))
+    shares = *SHARE.layers, LayerShare(heads, range(64))
+    return load(model=replace(MODEL, layers=layers), share=replace(SHARE, layers=shares))
 
 
 def step(*runs, shape=(2, 96), outputs=(1,), wants=(None,), epoch=EPOCH):
@@ -118,6 +124,16 @@ def still_serves(dial):
         (with_attention(rope=Rope((0.5,) * 16, 1.0, (0.5,) * 32, 1)), "heads"),
         (with_attention(window=16), "windows"),
         (with_attention(head_norms=True), "norms"),
+        (with_attention(delta=DeltaNet(4)), "delta nets"),
+        (replace(with_attention(delta=DeltaNet(2**30)), capacity=replace(CAPACITY, recurrent=True)), "delta nets"),
+        (with_attention(kv_layer=0), "shared keys"),
+        (with_attention(kv_layer=-1), "shared keys"),
+        (reading_layer_0(range(4), head_size=64), "shared keys"),
+        (reading_layer_0(range(2)), "shared keys"),
+        (with_attention(sinks=True), "norms"),
+        (load(model=replace(MODEL, layer_embedding=-32)), "width"),
+        (with_block(shared=SharedExpert(64, False)), "experts"),
+        (with_block(routing=Routing(2, 1), shared=SharedExpert(-64, False)), "experts"),
         (with_block(activation="relu"), "activations"),
         (with_block(routing=Routing(4, 5)), "experts"),
         (with_block(routing=Routing(4, 0)), "experts"),
