@@ -1,5 +1,6 @@
 """Finds out what a chat template can show, by trying it, and fits conversations to that so that nothing is lost."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -9,6 +10,7 @@ from typing import Any
 from swarm.errors import InputError, SwarmError
 from swarm.text.formats import FORMATS
 from swarm.text.formats.format import Format
+from swarm.text.formats.json_objects import Hermes
 from swarm.text.messages import Message, checked
 from swarm.text.specials import Specials
 from swarm.text.template import render
@@ -17,6 +19,13 @@ from swarm.text.tools import Tool
 
 _PARAMETERS = {"type": "object", "properties": {"key": {"type": "string", "description": "A key"}}, "required": ["key"]}
 _TOOLS = [Tool("probe", "probe-description", _PARAMETERS, False).definition]
+_LESSON = """You can call these tools, which are listed one to a line:
+{tools}
+
+To call one, write this, and then wait for its result:
+<tool_call>
+{{"name": "the tool's name", "arguments": {{"a parameter": "its value"}}}}
+</tool_call>"""
 
 
 class Dialect:
@@ -27,6 +36,9 @@ class Dialect:
 
     def prompt(self, messages: list[Message], variables: Mapping[str, Any]) -> str:
         """Of `checked` messages. Only the template and the format of calls spell special tokens in it."""
+        if variables.get("tools") and self._needs_lesson:
+            listed = "\n".join(json.dumps(tool, ensure_ascii=False) for tool in variables["tools"])
+            messages = [{"role": "system", "content": _LESSON.format(tools=listed)}, *messages]
         messages = self._with_roles_fitted(messages)
         messages = self._with_calls_fitted(self._specials.escaped(messages))  # after joining, which could spell one
         return self._render(messages, self._specials.escaped(variables))
@@ -36,11 +48,10 @@ class Dialect:
         shown = self._shown(_round_trip(1), _TOOLS) or self._shown(_turns("user"), _TOOLS)
         return next((each for each in FORMATS if re.search(each.sign, shown)), None)
 
-    def check_tools(self) -> None:
-        if not self._shows_tools:
-            raise InputError("this model's chat template shows no tools: leave them out, or use a model made for them")
-        if not self.format:
-            raise InputError("this model's format of tool calls is not implemented: leave tools out, or use another")
+    def format_for_tools(self) -> Format:
+        if format := Hermes() if self._needs_lesson else self._shows_tools and self.format:
+            return format
+        raise InputError("this model's format of tool calls is not implemented: leave tools out, or use another")
 
     def _with_roles_fitted(self, messages: list[Message]) -> list[Message]:
         """System messages at the start become one. Any message that the template would lose joins a user's turn."""
@@ -64,10 +75,12 @@ class Dialect:
     def _with_calls_fitted(self, messages: list[Message]) -> list[Message]:
         most = max(len(message.get("tool_calls", ())) for message in messages)
         if most and not self._shows_calls:
-            if not (self.format and self._shows_tools):
-                raise InputError("this model's chat template shows no tool calls: leave them out of the conversation")
-            return [_with_calls_written(message, self.format) for message in messages]
+            return [_with_calls_written(message, self.format_for_tools()) for message in messages]
         return list(_one_call_at_a_time(messages)) if most > 1 and not self._shows_parallel_calls else messages
+
+    @property
+    def _needs_lesson(self) -> bool:
+        return not (self._shows_tools or self._shows_calls)
 
     @cached_property
     def _shows_system(self) -> bool:

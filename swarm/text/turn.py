@@ -117,8 +117,8 @@ class Turn:
 def chat_turn(text: Text, given: Sequence[Mapping[str, Any]], options: ChatOptions) -> Turn:
     messages, tools = checked(given), toolset(options.tools, options.tool_choice)
     dialect, variables = text.dialect(bool(tools.tools)), options.variables
+    format = dialect.format_for_tools() if tools.tools else dialect.format
     if tools.tools:
-        dialect.check_tools()
         variables["tools"] = [tool.definition for tool in tools.tools.values()]
     start = _continued(messages) if options.continue_last else None
     prompt, thinking = dialect.prompt(messages, variables), dialect.thinking or USUAL
@@ -129,13 +129,13 @@ def chat_turn(text: Text, given: Sequence[Mapping[str, Any]], options: ChatOptio
     can_think = bool(dialect.thinking or begun) or thinking.opener in text.added_ids
     may_think = can_think and not (is_off or prompt.rstrip().endswith(thinking.closer))
     if start is not None:
-        begun = dialect.format.lead if dialect.format else ""
+        begun = format.lead if format else ""
         prompt += begun + text.specials.escaped(start)
     return Turn(
         text,
         text.encode_markup(prompt),
         continues=None if start is None else "message",
-        format=dialect.format,
+        format=format,
         toolset=tools,
         parallel=options.parallel_tool_calls,
         thinking=thinking if start is None else None,

@@ -4,6 +4,7 @@ import pytest
 
 from support.chats import TEMPLATES, template, text_of, tool
 from swarm.errors import InputError
+from swarm.text.formats.json_objects import Hermes
 from swarm.text.turn import ChatOptions, chat_turn
 
 TOOLS = [tool("look", city={"type": "string"})]
@@ -53,6 +54,15 @@ def test_calls_are_written_for_a_template_that_only_asks_for_them():
     shown = prompt(source, ROUND_TRIP, tools=TOOLS)
     assert '"name": "look", "description": ""' in shown
     assert 'assistant\n<tool_call>\n{"name": "look", "arguments": {"city": "Oslo"}}\n</tool_call>\n<tool_call>' in shown
+
+
+def test_a_template_without_tools_is_taught_them_in_the_conversation():
+    shown = prompt(STRICT, ROUND_TRIP, tools=TOOLS)
+    assert '"name": "look", "description": ""' in shown
+    assert '<tool_call>\n{"name": "look", "arguments": {"city": "Oslo"}}\n</tool_call>' in shown
+    assert all(shown.count(word) == 1 for word in ("Oslo", "Rome", "warm", "cold"))
+    assert isinstance(chat_turn(text_of(STRICT), HI, ChatOptions(tools=TOOLS)).format, Hermes)
+    assert chat_turn(text_of(STRICT), HI, ChatOptions()).format is None
 
 
 def test_arguments_that_the_model_botched_do_not_end_the_conversation():
@@ -108,8 +118,6 @@ def nested(depth):
 @pytest.mark.parametrize(
     ("source", "messages", "options", "cause"),
     [
-        (STRICT, HI, {"tools": TOOLS}, "shows no tools"),
-        (STRICT, ROUND_TRIP, {}, "shows no tool calls"),
         (template("<call>{{ m.tool_calls }}"), HI, {"tools": TOOLS}, "not implemented"),
         ("hermes", HI, {"tools": TOOLS[0]}, "give a list"),
         ("hermes", HI, {"tools": [{"type": "web_search"}]}, "tool 1 is not a function"),
