@@ -7,7 +7,7 @@ import numpy as np
 
 from bench.lab import Lab, Row
 from bench.llama import Work
-from bench.random_files import VOCABULARY, Tensors, write_random
+from bench.random_files import VOCABULARY, Tensors, attention, block, matrices, ones, write_random
 from bench.speed import compare
 
 
@@ -17,56 +17,38 @@ class File(NamedTuple):
     tensors: Tensors
 
 
-def _matrices(kind: str = "Q4_0", **shapes: tuple[int, ...]) -> Tensors:
-    return {f"{name}.weight": (kind, shape) for name, shape in shapes.items()}
-
-
-def _ones(size: int, *names: str) -> Tensors:
-    return {name if "." in name else f"{name}.weight": np.ones(size) for name in names}
-
-
-def _attention(width: int, queries: int, keys: int, kind: str = "Q4_0") -> Tensors:
-    shapes = {"attn_q": (queries, width), "attn_k": (keys, width), "attn_v": (keys, width)}
-    return _matrices(kind, **shapes, attn_output=(width, queries))
-
-
-def _block(width: int, hidden: int, suffix: str = "", experts: tuple[int, ...] = (), kind: str = "Q4_0") -> Tensors:
-    shapes = {"gate": (hidden, width), "up": (hidden, width), "down": (width, hidden)}
-    return _matrices(kind, **{f"ffn_{role}{suffix}": (*experts, *shape) for role, shape in shapes.items()})
-
-
 def _experts(width: int, hidden: int, count: int, kind: str = "Q4_0") -> Tensors:
-    return _block(width, hidden, "_exps", (count,), kind) | _matrices("F32", ffn_gate_inp=(count, width))
+    return block(width, hidden, "_exps", (count,), kind) | matrices("F32", ffn_gate_inp=(count, width))
 
 
 def _file(architecture: str, width: int, options: Mapping[str, Any], layers: list[Tensors], more: Tensors) -> File:
     """The embedding is large, or all tokens would soon look alike and choose the same experts."""
     embedding = np.random.default_rng(0).normal(0, 8, (VOCABULARY, width))
-    tensors = {"token_embd.weight": embedding, **_matrices(output=(VOCABULARY, width)), **_ones(width, "output_norm")}
+    tensors = {"token_embd.weight": embedding, **matrices(output=(VOCABULARY, width)), **ones(width, "output_norm")}
     for number, layer in enumerate(layers):
-        whole = layer | _ones(width, "attn_norm", "post_attention_norm")
+        whole = layer | ones(width, "attn_norm", "post_attention_norm")
         tensors |= {f"blk.{number}.{name}": tensor for name, tensor in whole.items()}
     return File(architecture, {"block_count": len(layers), "embedding_length": width, **options}, tensors | more)
 
 
 def _qwen3_5(width: int, heads: int, kv_heads: int, value_heads: int, hidden: int, experts: int = 0) -> File:
     values, mixed = 128 * value_heads, 128 * (32 + value_heads)
-    delta = _matrices(attn_qkv=(mixed, width), attn_gate=(values, width), ssm_out=(width, values))
-    delta |= _matrices(ssm_alpha=(value_heads, width), ssm_beta=(value_heads, width))
-    delta |= _matrices("F32", ssm_conv1d=(mixed, 4)) | _ones(128, "ssm_norm") | _ones(value_heads, "ssm_dt.bias")
+    delta = matrices(attn_qkv=(mixed, width), attn_gate=(values, width), ssm_out=(width, values))
+    delta |= matrices(ssm_alpha=(value_heads, width), ssm_beta=(value_heads, width))
+    delta |= matrices("F32", ssm_conv1d=(mixed, 4)) | ones(128, "ssm_norm") | ones(value_heads, "ssm_dt.bias")
     delta["ssm_a"] = np.full(value_heads, -0.1)
-    full = _attention(width, 256 * heads, 256 * kv_heads) | _matrices(attn_q=(512 * heads, width))
-    full |= _ones(256, "attn_q_norm", "attn_k_norm")
+    full = attention(width, 256 * heads, 256 * kv_heads) | matrices(attn_q=(512 * heads, width))
+    full |= ones(256, "attn_q_norm", "attn_k_norm")
     options = {"attention.head_count": heads, "attention.head_count_kv": kv_heads, "feed_forward_length": hidden}
     options |= {"attention.key_length": 256, "attention.value_length": 256, "rope.dimension_count": 64}
     options |= {"ssm.conv_kernel": 4, "ssm.state_size": 128, "ssm.group_count": 16}
     options |= {"ssm.time_step_rank": value_heads, "ssm.inner_size": values}
-    block = _block(width, hidden, "_shexp" if experts else "")
+    feed_forward = block(width, hidden, "_shexp" if experts else "")
     if experts:
-        block |= _experts(width, hidden, experts) | _matrices("F32", ffn_gate_inp_shexp=(width,))
+        feed_forward |= _experts(width, hidden, experts) | matrices("F32", ffn_gate_inp_shexp=(width,))
         options |= {"expert_count": experts, "expert_used_count": 8}
         options |= {"expert_feed_forward_length": hidden, "expert_shared_feed_forward_length": hidden}
-    layers, sections = [each | block for each in (delta, delta, delta, full)], [11, 11, 10, 0]
+    layers, sections = [each | feed_forward for each in (delta, delta, delta, full)], [11, 11, 10, 0]
     return _file(
         "qwen35moe" if experts else "qwen35", width, {**options, "rope.dimension_sections": sections}, layers, {}
     )
@@ -77,11 +59,11 @@ def _gemma4(width: int, heads: int, layers: list[tuple[bool, int, int]], options
 
     def layer(slides: bool, kv_heads: int, hidden: int) -> Tensors:
         size = 256 if slides else 512
-        tensors = _attention(width, heads * size, kv_heads * size) | _ones(size, "attn_q_norm", "attn_k_norm")
+        tensors = attention(width, heads * size, kv_heads * size) | ones(size, "attn_q_norm", "attn_k_norm")
         if "expert_count" in options and not slides:
             del tensors["attn_v.weight"]
-        norms = _ones(width, "ffn_norm", "post_ffw_norm") | _ones(1, "layer_output_scale")
-        return tensors | _block(width, hidden) | norms | own
+        norms = ones(width, "ffn_norm", "post_ffw_norm") | ones(1, "layer_output_scale")
+        return tensors | block(width, hidden) | norms | own
 
     keys = "attention.sliding_window_pattern", "attention.head_count_kv", "feed_forward_length"
     common: dict[str, Any] = dict(zip(keys, map(list, zip(*layers, strict=True)), strict=True))
@@ -89,8 +71,8 @@ def _gemma4(width: int, heads: int, layers: list[tuple[bool, int, int]], options
         common |= {key: 512, f"{key}_swa": 256}
     more: Tensors = {"rope_freqs.weight": np.repeat([1, 1e30], [64, 192])}
     if size := options["embedding_length_per_layer_input"]:
-        more |= _matrices(per_layer_token_embd=(VOCABULARY, len(layers) * size)) | _ones(size, "per_layer_proj_norm")
-        more |= _matrices("BF16", per_layer_model_proj=(len(layers) * size, width))
+        more |= matrices(per_layer_token_embd=(VOCABULARY, len(layers) * size)) | ones(size, "per_layer_proj_norm")
+        more |= matrices("BF16", per_layer_model_proj=(len(layers) * size, width))
     common |= {"attention.head_count": heads, "final_logit_softcapping": 30.0}
     return _file("gemma4", width, common | options, [layer(*each) for each in layers], more)
 
@@ -102,26 +84,24 @@ def _gemma4_e2b() -> File:
         "attention.shared_kv_layers": 5,
         "embedding_length_per_layer_input": 256,
     }
-    return _gemma4(
-        1536, 8, layers, options, _matrices(inp_gate=(256, 1536), proj=(1536, 256)) | _ones(1536, "post_norm")
-    )
+    return _gemma4(1536, 8, layers, options, matrices(inp_gate=(256, 1536), proj=(1536, 256)) | ones(1536, "post_norm"))
 
 
 def _gemma4_26b() -> File:
     options = {"attention.sliding_window": 1024, "embedding_length_per_layer_input": 0}
     options |= {"expert_count": 128, "expert_used_count": 8, "expert_feed_forward_length": 704}
-    own = _experts(2816, 704, 128) | _ones(128, "ffn_down_exps.scale")
-    own |= _ones(2816, "ffn_gate_inp.scale", "pre_ffw_norm_2", "post_ffw_norm_1", "post_ffw_norm_2")
+    own = _experts(2816, 704, 128) | ones(128, "ffn_down_exps.scale")
+    own |= ones(2816, "ffn_gate_inp.scale", "pre_ffw_norm_2", "post_ffw_norm_1", "post_ffw_norm_2")
     return _gemma4(2816, 16, [(True, 8, 2112)] * 3 + [(False, 2, 2112)], options, own)
 
 
 def _gpt_oss() -> File:
-    matrices = _attention(2880, 4096, 512, "Q8_0") | _experts(2880, 2880, 32, "MXFP4")
-    biases = {name.replace("weight", "bias"): np.zeros(shape[:-1]) for name, (_, shape) in matrices.items()}
+    weights = attention(2880, 4096, 512, "Q8_0") | _experts(2880, 2880, 32, "MXFP4")
+    biases = {name.replace("weight", "bias"): np.zeros(shape[:-1]) for name, (_, shape) in weights.items()}
     options = {"attention.head_count": 64, "attention.head_count_kv": 8, "attention.sliding_window": 128}
     options |= {"attention.key_length": 64, "attention.value_length": 64, "expert_count": 32, "expert_used_count": 4}
     options |= {"feed_forward_length": 2880, "expert_feed_forward_length": 2880}
-    return _file("gpt-oss", 2880, options, [matrices | biases | _ones(64, "attn_sinks")] * 4, {})
+    return _file("gpt-oss", 2880, options, [weights | biases | ones(64, "attn_sinks")] * 4, {})
 
 
 FILES = {

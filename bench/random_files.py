@@ -14,6 +14,24 @@ VOCABULARY = 4096  # cut down, so that the layers take the time, as they do in t
 Tensors = dict[str, tuple[str, tuple[int, ...]] | np.ndarray]  # a type and a shape, or the values themselves
 
 
+def matrices(kind: str = "Q4_0", **shapes: tuple[int, ...]) -> Tensors:
+    return {f"{name}.weight": (kind, shape) for name, shape in shapes.items()}
+
+
+def ones(size: int, *names: str) -> Tensors:
+    return {name if "." in name else f"{name}.weight": np.ones(size) for name in names}
+
+
+def attention(width: int, queries: int, keys: int, kind: str = "Q4_0") -> Tensors:
+    shapes = {"attn_q": (queries, width), "attn_k": (keys, width), "attn_v": (keys, width)}
+    return matrices(kind, **shapes, attn_output=(width, queries))
+
+
+def block(width: int, hidden: int, suffix: str = "", experts: tuple[int, ...] = (), kind: str = "Q4_0") -> Tensors:
+    shapes = {"gate": (hidden, width), "up": (hidden, width), "down": (width, hidden)}
+    return matrices(kind, **{f"ffn_{role}{suffix}": (*experts, *shape) for role, shape in shapes.items()})
+
+
 @cache
 def _random_blocks(kind: gguf.GGMLQuantizationType) -> np.ndarray:
     """(blocks, bytes). The gguf package writes few types, so keep those random bytes that read as small weights."""
