@@ -27,7 +27,7 @@ def test_the_picture_follows_the_devices(visit, model):
             page.get_by_label("Message", exact=True).fill("Go on!")
             page.keyboard.press("Enter")
             expect(cards.last).to_contain_text("waits")
-            expect(page.locator(".rate b")).not_to_have_text("\N{EN DASH}")
+            expect(page.locator(".rate b")).not_to_have_text("0.0")
 
             other.process.kill()
             expect(cards.last.locator(".badge")).to_have_text("lost")
@@ -38,21 +38,22 @@ def test_the_picture_follows_the_devices(visit, model):
 
 
 @pytest.mark.parametrize(
-    ("stages", "work", "expected"),
+    ("stages", "work", "drag", "busy"),
     [
-        (["abc"], {"a": (5, 5), "b": (9, 1), "c": (6, 4)}, {"address": "b", "part": 0.3}),
-        (["ab"], {"a": (8, 2), "b": (9, 1)}, None),
-        (["ab"], {"a": (2, 8), "b": (3, 7)}, {"part": 0.7}),
-        (["a", "b"], {"a": (2, 0), "b": (8, 0)}, {"address": "b", "part": 0.6}),
-        (["a"], {"a": (9, 0)}, None),
-        (["ab"], {"a": (0, 0), "b": (0, 0)}, None),
+        (["abc"], {"a": (5, 5), "b": (9, 1), "c": (6, 4)}, {"address": "b", "part": 0.3}, 0.5),
+        (["ab"], {"a": (8, 2), "b": (9, 1)}, None, 0.8),
+        (["ab"], {"a": (2, 8), "b": (3, 7)}, {"part": 0.7}, 0.2),
+        (["a", "b"], {"a": (2, 0), "b": (8, 0)}, {"address": "b", "part": 0.6}, 0.2),
+        (["a"], {"a": (9, 0)}, None, 1),
+        (["ab"], {"a": (0, 0), "b": (0, 0)}, None, None),
     ],
 )
-def test_what_holds_the_swarm_back(blank_page, stages, work, expected):
+def test_what_holds_the_swarm_back(blank_page, stages, work, drag, busy):
     judge = """async ([devices, stages]) => {
       const activity = new (await import("./page/activity.js")).Activity();
       activity.add(0, { generated_tokens: 0, devices });
-      return activity.drag([stages]);
+      return [activity.drag([stages]), activity.busyParts([stages]).get("a")];
     }"""
     devices = [{"address": a, "computing_seconds": c, "waiting_seconds": w} for a, (c, w) in work.items()]
-    assert blank_page.evaluate(judge, [devices, [[{"address": a} for a in stage] for stage in stages]]) == expected
+    shares = [[{"address": address} for address in stage] for stage in stages]
+    assert blank_page.evaluate(judge, [devices, shares]) == [drag, busy]

@@ -3,43 +3,60 @@
 import { sum } from "./format.js";
 
 export const RATES_KEPT = 60;
-const WORK_SAMPLES = 5;
-const NOTABLE_LAG = 0.15; // of a step
+const LOOKS_KEPT = 5;
+const NOTABLE_LAG = 0.15; // of the time
+const START = { seconds: -Infinity, devices: [] };
+
+const computed = ({ devices }) => sum(devices.map((device) => device.computing_seconds));
+const busiestFirst = (works) => works.toSorted((one, other) => other.computing - one.computing);
+const duration = (works) => sum(works.map(({ computing, waiting }) => computing + waiting));
 
 export class Activity {
   rates = []; // tokens/s between each two looks
   #last = null;
-  #samples = [new Map()]; // of the devices by address, from the looks at which they had worked; the first is all zeros
+  #looks = [START]; // the last ones at which the devices had worked
 
-  add(seconds, model) {
-    if (this.#last) this.rates.push(Math.max(model.generated_tokens - this.#last.tokens, 0) / (seconds - this.#last.seconds));
-    this.rates = this.rates.slice(-RATES_KEPT);
-    this.#last = { seconds, tokens: model.generated_tokens };
+  add(seconds, { generated_tokens: tokens, devices }) {
+    const [last, look] = [this.#last, { seconds, tokens, devices }];
+    if (last) this.rates = [...this.rates, Math.max(tokens - last.tokens, 0) / (seconds - last.seconds)].slice(-RATES_KEPT);
+    this.#last = look;
 
-    const computed = (devices) => sum([...devices].map((device) => device.computing_seconds));
-    const gain = computed(model.devices) - computed(this.#samples.at(-1).values());
-    if (gain < 0) this.#samples = [new Map()]; // it was loaded anew
-    if (gain) this.#samples = [...this.#samples.slice(1 - WORK_SAMPLES), new Map(model.devices.map((each) => [each.address, each]))];
+    const gain = computed(look) - computed(this.#looks.at(-1));
+    if (gain < 0) this.#looks = [START]; // it was loaded anew
+    if (gain) this.#looks = [...this.#looks, look].slice(-LOOKS_KEPT);
   }
 
-  /** Seconds of computing and of waiting, when the swarm last worked. */
-  work(address) {
-    const [before, now] = [this.#samples[0].get(address), this.#samples.at(-1).get(address)];
-    const gain = (field) => (now?.[field] ?? 0) - (before?.[field] ?? 0);
-    return { computing: gain("computing_seconds"), waiting: gain("waiting_seconds") };
+  /** The part of its copy's working time that each device computed, by address. Stages take turns, or overlap. */
+  busyParts(replicas) {
+    const elapsed = this.#looks.at(-1).seconds - this.#looks[0].seconds;
+    const parts = replicas.flatMap((stages) => {
+      const works = this.#works(stages);
+      const whole = Math.min(duration(works.map(([busiest]) => busiest)), stages.length > 1 ? elapsed : Infinity);
+      return whole ? works.flat().map(({ address, computing }) => [address, Math.min(computing / whole, 1)]) : [];
+    });
+    return new Map(parts);
   }
 
-  /** The device that keeps others idle longest, and for what part of their time. With no address, it is the links. */
+  /** The device that keeps others idle longest, and for what part of the time. With no address, it is the links. */
   drag(replicas) {
     const lags = replicas.flatMap((stages) => {
-      const works = stages.map((stage) => stage.map(({ address }) => ({ address, ...this.work(address) })));
-      for (const stage of works) stage.sort((one, other) => other.computing - one.computing);
-      const slowest = works.map(([first]) => first).sort((one, other) => other.computing - one.computing);
-      const whole = sum(slowest.map(({ computing, waiting }) => computing + waiting));
-      const lag = ([first, second]) => second && { address: first.address, part: (first.computing - second.computing) / whole };
-      const links = { part: sum(slowest.map(({ waiting }) => waiting)) / whole };
-      return [...works.map(lag), lag(slowest), links.part > 0.5 && links];
+      const works = this.#works(stages);
+      const leaders = busiestFirst(works.map(([busiest]) => busiest));
+      const whole = duration(leaders);
+      const lag = ([first, next]) => next && { address: first.address, part: (first.computing - next.computing) / whole };
+      const links = { part: sum(leaders.map(({ waiting }) => waiting)) / whole };
+      return [...works.map(lag), lag(leaders), links.part > 0.5 && links];
     });
     return lags.filter((lag) => lag?.part > NOTABLE_LAG).sort((one, other) => other.part - one.part)[0];
+  }
+
+  /** For each stage, its devices' seconds of computing and of waiting. */
+  #works(stages) {
+    const work = ({ address }) => {
+      const total = (look, field) => look.devices.find((device) => device.address === address)?.[field] ?? 0;
+      const gain = (field) => total(this.#looks.at(-1), field) - total(this.#looks[0], field);
+      return { address, computing: gain("computing_seconds"), waiting: gain("waiting_seconds") };
+    };
+    return stages.map((stage) => busiestFirst(stage.map(work)));
   }
 }

@@ -10,15 +10,14 @@ function meter(label, value, fraction) {
   return element("div", element("dt", label), element("dd", element("span", value), bar));
 }
 
-function meters({ state, push_bytes: push, memory_bytes: used, usable_bytes: usable, work }) {
+function meters({ state, push_bytes: push, memory_bytes: used, usable_bytes: usable, busy }) {
   if (push && push[0] < push[1] && ["joining", "working"].includes(state)) {
     return [meter("Receiving weights", `${size(push[0])} of ${size(push[1])}`, push[0] / push[1])];
   }
-  if (state !== "working") return [];
-  const busy = work.computing / (work.computing + work.waiting);
+  if (state !== "working" || !used) return [];
   return [
-    meter("Memory", usable > used ? `${size(used)} of ${size(usable)}` : size(used), used / (usable || used)),
-    busy >= 0 ? meter("Computing", `${percent(busy)}, waits ${percent(1 - busy)}`, busy) : meter("Computing", "not yet", 0),
+    meter("Memory", usable > used ? `${size(used)} of ${size(usable)}` : size(used), used / usable),
+    meter("Computes", busy === undefined ? "not yet" : `${percent(busy)}, waits ${percent(1 - busy)}`, busy ?? 0),
   ];
 }
 

@@ -16,18 +16,19 @@ function colourOf(address) {
 
 export function picture(model, activity) {
   const drag = model.state === "ready" ? activity.drag(model.replicas) : null;
+  const busyParts = activity.busyParts(model.replicas);
   const devices = model.devices.map((device) => ({
     ...device,
     colour: colourOf(device.address),
     share: describeShare(model.replicas, device.address),
-    work: activity.work(device.address),
+    busy: busyParts.get(device.address),
     slowest: device.address === drag?.address,
     loaded: loadedPart(device),
   }));
   const byAddress = new Map(devices.map((device) => [device.address, device]));
   const maps = model.replicas.map((stages) => element("div.card", sliceMap(stages, byAddress)));
   return [
-    speed(model, activity.rates, verdict(drag, byAddress)),
+    speed(model, activity.rates, model.state === "ready" && busyParts.size > 1 && verdict(drag, byAddress)),
     element("div", { role: "status" }, notice(model)),
     maps.length > 0 && element("section", element("h2", maps.length > 1 ? `${maps.length} copies of the model` : "Who holds what"), maps),
     devices.length > 0 && element("section", element("h2", "Devices"), element("ul", devices.map(deviceCard))),
@@ -46,10 +47,7 @@ function notice({ state, reason, note, replicas }) {
 }
 
 function verdict(drag, devices) {
-  if (!drag) {
-    const together = [...devices.values()].filter(({ state, work }) => state === "working" && work.computing).length > 1;
-    return together && element("p.notice.good", "The devices keep pace with each other.");
-  }
+  if (!drag) return element("p.notice.good", "No device holds the others back.");
   const [name, part] = [devices.get(drag.address)?.name, `${percent(drag.part)} of the time.`];
   if (!name) return element("p.notice.warning", `The links are the limit: even the busiest device waits ${part}`);
   return element("p.notice.warning", element("b", name), ` holds the others back ${part}`);
@@ -57,18 +55,17 @@ function verdict(drag, devices) {
 
 /** Tokens/s over the last two looks, while there is a request. */
 export function liveRate(model, rates) {
-  const [before, now] = [rates.at(-2), rates.at(-1)];
-  return model.requests && now ? (now + (before || now)) / 2 : null;
+  const [before, now] = [rates.at(-2), rates.at(-1) ?? 0];
+  return model.requests ? (now + (before || now)) / 2 : 0;
 }
 
 function speed(model, rates, verdictLine) {
-  const live = liveRate(model, rates);
-  const shown = live ?? model.last_tokens_per_second;
+  const last = !model.requests && model.last_tokens_per_second;
   const fact = (label, value) => element("div", element("dt", label), element("dd", value));
   const working = model.devices.filter(({ state }) => state === "working");
   return element(
     "section.card.speed",
-    element("p.rate", element("b", shown === null ? "–" : rate(shown)), live || shown === null ? "tokens/s" : "tokens/s, last answer"),
+    element("p.rate", element("b", rate(last || liveRate(model, rates))), last ? "tokens/s, last answer" : "tokens/s"),
     sparkline(rates),
     element(
       "dl",
