@@ -18,7 +18,8 @@ export class Activity {
 
   add(seconds, { generated_tokens: tokens, devices }) {
     const [last, look] = [this.#last, { seconds, tokens, devices }];
-    if (last) this.rates = [...this.rates, Math.max(tokens - last.tokens, 0) / (seconds - last.seconds)].slice(-RATES_KEPT);
+    if (last)
+      this.rates = [...this.rates, Math.max(tokens - last.tokens, 0) / (seconds - last.seconds)].slice(-RATES_KEPT);
     this.#last = look;
 
     const gain = computed(look) - computed(this.#looks.at(-1));
@@ -43,7 +44,8 @@ export class Activity {
       const works = this.#works(stages);
       const leaders = busiestFirst(works.map(([busiest]) => busiest));
       const whole = duration(leaders);
-      const lag = ([first, next]) => next && { address: first.address, part: (first.computing - next.computing) / whole };
+      const lag = ([first, next]) =>
+        next && { address: first.address, part: (first.computing - next.computing) / whole };
       const links = { part: sum(leaders.map(({ waiting }) => waiting)) / whole };
       return [...works.map(lag), lag(leaders), links.part > 0.5 && links];
     });

@@ -9,7 +9,10 @@ const failure = ({ message, code }) => Object.assign(new Error(message), { code 
 /** `options` is a function, since a time limit starts anew once the user has given the key. */
 async function request(path, options) {
   for (;;) {
-    const response = await fetch(path, { headers: { "Content-Type": "application/json", ...keyHeaders() }, ...options() });
+    const response = await fetch(path, {
+      headers: { "Content-Type": "application/json", ...keyHeaders() },
+      ...options(),
+    });
     if (response.ok) return response;
     if (response.status !== 401) {
       const body = await response.json().catch(() => ({})); // a proxy's refusal may be anything
@@ -28,7 +31,7 @@ export async function* complete(fields, signal) {
   const body = JSON.stringify({ ...fields, stream: true });
   const response = await request("v1/chat/completions", () => ({ method: "POST", body, signal }));
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let unfinished = ""; ; ) {
+  for (let unfinished = ""; ;) {
     const { value, done } = await reader.read();
     if (done) throw new Error("the server ended the answer early");
     const lines = (unfinished + value).split("\n");

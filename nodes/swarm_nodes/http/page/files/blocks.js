@@ -39,7 +39,8 @@ function skip(lines, at, belongs) {
 function fence(lines, at) {
   const [, indent, marks, language] = FENCE.exec(lines[at]) ?? [];
   if (!marks) return;
-  const closes = (line) => indentOf(line) < indent.length + 4 && line.trim().startsWith(marks) && new Set(line.trim()).size === 1;
+  const closes = (line) =>
+    indentOf(line) < indent.length + 4 && line.trim().startsWith(marks) && new Set(line.trim()).size === 1;
   const end = skip(lines, at + 1, (line) => !closes(line));
   const code = lines.slice(at + 1, end).map((line) => dedent(line, indent.length));
   const caption = element("figcaption", element("span", language), element("button.copy", "Copy"));
@@ -67,7 +68,7 @@ function list(lines, at, depth) {
   if (!opening) return;
   const [, indent, start] = opening;
   const items = [];
-  for (let item; (item = ITEM.exec(lines[at] ?? "")) && !item[2] === !start && !RULE.test(lines[at]); ) {
+  for (let item; (item = ITEM.exec(lines[at] ?? "")) && !item[2] === !start && !RULE.test(lines[at]);) {
     const width = item[0].length;
     const stop = skip(lines, at + 1, (line) => !line.trim() || indentOf(line) > indent.length + 1);
     const inside = [lines[at].slice(width), ...lines.slice(at + 1, stop).map((line) => dedent(line, width))];
@@ -78,13 +79,23 @@ function list(lines, at, depth) {
 }
 
 const startsTable = (lines, at) => lines[at].includes("|") && TABLE_RULE.test(lines[at + 1] ?? "");
-const cells = (line) => line.trim().replace(/^\||\|$/g, "").split(/(?<!\\)\|/).map((cell) => cell.trim());
+const cells = (line) =>
+  line
+    .trim()
+    .replace(/^\||\|$/g, "")
+    .split(/(?<!\\)\|/)
+    .map((cell) => cell.trim());
 
 function table(lines, at) {
   if (!startsTable(lines, at)) return;
-  const sides = cells(lines[at + 1]).map((cell) => (!cell.endsWith(":") ? "start" : cell[0] === ":" ? "center" : "end"));
+  const sides = cells(lines[at + 1]).map((cell) =>
+    !cell.endsWith(":") ? "start" : cell[0] === ":" ? "center" : "end",
+  );
   const row = (tag, line) =>
-    element("tr", cells(line).map((cell, index) => element(tag, { style: { "text-align": sides[index] } }, inline(cell))));
+    element(
+      "tr",
+      cells(line).map((cell, index) => element(tag, { style: { "text-align": sides[index] } }, inline(cell))),
+    );
   const stop = skip(lines, at + 2, (line) => line.includes("|"));
   const body = lines.slice(at + 2, stop).map((line) => row("td", line));
   return { node: element("table", element("thead", row("th", lines[at])), element("tbody", body)), stop };

@@ -6,7 +6,9 @@ const KEYWORDS = `
   and as async await break case catch class const continue def default del do done elif else enum esac except export
   extends false False fi finally fn for from func function if impl import in interface is lambda let match mut new nil
   None not null or package pass private pub public raise return static struct switch then throw true True try use var
-  void while with yield`.trim().split(/\s+/);
+  void while with yield`
+  .trim()
+  .split(/\s+/);
 
 const lexer = (comment) =>
   new RegExp(
@@ -21,7 +23,10 @@ const lexer = (comment) =>
 
 const LEXERS = [
   [/^(py|python3?|(ba|z)?sh|shell|rb|ruby|r|toml|ya?ml)$/i, lexer(String.raw`(?<!\S)#.*`)],
-  [/^(c|cpp|c\+\+|cs|csharp|go|java|[jt]sx?|javascript|typescript|json|kotlin|php|rust|swift)$/i, lexer(String.raw`//.*|/\*[^]*?(?:\*/|$)`)],
+  [
+    /^(c|cpp|c\+\+|cs|csharp|go|java|[jt]sx?|javascript|typescript|json|kotlin|php|rust|swift)$/i,
+    lexer(String.raw`//.*|/\*[^]*?(?:\*/|$)`),
+  ],
 ];
 
 export function coloured(code, language) {

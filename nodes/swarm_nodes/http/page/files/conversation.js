@@ -33,12 +33,16 @@ async function stream(earlier, exchange, signal, onPiece) {
     { role: "assistant", content },
   ]);
   messages.push({ role: "user", content: exchange.question });
-  for await (const { choices: [choice], timings } of complete(withSettings(messages), signal)) {
+  for await (const {
+    choices: [choice],
+    timings,
+  } of complete(withSettings(messages), signal)) {
     const { reasoning_content: reasoning, content } = choice.delta;
     exchange.reasoning += reasoning ?? "";
     exchange.content += content ?? "";
     onPiece(reasoning, content);
-    if (timings) exchange.note = `${counted(timings.predicted_n, "token")} · ${rate(timings.predicted_per_second)} tokens/s`;
+    if (timings)
+      exchange.note = `${counted(timings.predicted_n, "token")} · ${rate(timings.predicted_per_second)} tokens/s`;
     if (choice.finish_reason === "length") exchange.note += " · Cut short by a full context";
   }
 }

@@ -22,7 +22,7 @@ function meters({ state, push_bytes: push, memory_bytes: used, usable_bytes: usa
 }
 
 export function deviceCard(device) {
-  const { name, address, state, reason, share, colour, slowest, weight_bytes: weights } = device;
+  const { name, address, state, reason, share, colour, bottleneck, weight_bytes: weights } = device;
   const roundTrip = state === "working" && device.round_trip_seconds;
   const figures = meters(device);
   return element(
@@ -31,8 +31,14 @@ export function deviceCard(device) {
     element(
       "header",
       element("h3", name),
-      element("span.link", address, roundTrip && element("span", { title: "Round trip" }, ` · ${milliseconds(roundTrip)}`)),
-      slowest ? element("span.badge.warning", "slowest") : element(`span.badge.${TONES[state] ?? "plain"}`, state),
+      element(
+        "span.link",
+        address,
+        roundTrip && element("span", { title: "Round trip" }, ` · ${milliseconds(roundTrip)}`),
+      ),
+      bottleneck
+        ? element("span.badge.warning", "bottleneck")
+        : element(`span.badge.${TONES[state] ?? "plain"}`, state),
     ),
     share && element("p", share, weights > 0 && ` · ${size(weights)}`),
     reason && element("p", sentence(reason)),

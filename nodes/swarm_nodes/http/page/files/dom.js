@@ -7,7 +7,9 @@ export const byId = (id) => document.getElementById(id);
 /** element("p.note", {title: "…"}, children…). The attributes may be left out, and false or null children are. */
 export function element(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
-  const node = SHAPES.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
+  const node = SHAPES.has(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
   const { style = {}, ...attributes } = children[0]?.constructor === Object ? children.shift() : {};
   if (classes.length) node.classList.add(...classes);
   for (const [name, value] of Object.entries(style)) node.style.setProperty(name, value);
@@ -36,7 +38,8 @@ function updateText(old, node) {
 function updateElement(old, node) {
   for (const name of old.getAttributeNames()) if (!node.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of node.attributes) {
-    if (name === "style") old.style.cssText = value; // the page's policy forbids setting the attribute
+    if (name === "style")
+      old.style.cssText = value; // the page's policy forbids setting the attribute
     else old.setAttribute(name, value);
   }
   update(old, [...node.childNodes]);

@@ -38,7 +38,7 @@ export function inline(text) {
 
 /** Wraps what lies after the openers that `marks` closes, and returns the marks that are left. */
 function close(nodes, openers, marks) {
-  for (let found; marks && (found = openers.findLastIndex((at) => nodes[at][0] === marks[0])) >= 0; ) {
+  for (let found; marks && (found = openers.findLastIndex((at) => nodes[at][0] === marks[0])) >= 0;) {
     const at = openers[found];
     const used = Math.min(nodes[at].length, marks.length, 2);
     const wrapped = element(marks[0] === "~" ? "s" : used === 2 ? "strong" : "em", nodes.splice(at + 1));

@@ -22,7 +22,10 @@ function draw() {
   byId("state").className = `badge ${TONES[state] ?? ""}`;
   update(byId("state"), [new Text(state)]);
   byId("view-rate").textContent = live ? `${rate(live)}/s` : "";
-  update(byId("swarm"), model ? picture(model, activity) : [element("p.notice.bad", "The server cannot be reached. Trying again.")]);
+  update(
+    byId("swarm"),
+    model ? picture(model, activity) : [element("p.notice.bad", "The server cannot be reached. Trying again.")],
+  );
 }
 
 async function look() {
@@ -33,7 +36,10 @@ async function look() {
       if (!activities.has(model.name)) activities.set(model.name, new Activity());
       activities.get(model.name).add(live.seconds, model);
     }
-    update(choice, models.map(({ name }) => element("option", { value: name }, name)));
+    update(
+      choice,
+      models.map(({ name }) => element("option", { value: name }, name)),
+    );
     if (models.some(({ name }) => name === sessionStorage.model)) choice.value = sessionStorage.model;
   }
   draw();

@@ -24,7 +24,11 @@ export class MarkdownStream {
     const started = performance.now();
     const lines = this.#open.split("\n");
     const found = blocks(lines);
-    update(this.node, found.map(({ node }) => node), this.#finishedBlocks);
+    update(
+      this.node,
+      found.map(({ node }) => node),
+      this.#finishedBlocks,
+    );
 
     // An unfinished line may yet turn out to belong to the block before it.
     const open = found.findLastIndex(({ first }) => first < lines.length - 1);

@@ -5,7 +5,8 @@ import { byId } from "./dom.js";
 const dialog = byId("settings");
 const form = dialog.querySelector("form");
 
-for (const [name, value] of Object.entries(JSON.parse(localStorage.settings ?? "{}"))) form.elements[name].value = value;
+for (const [name, value] of Object.entries(JSON.parse(localStorage.settings ?? "{}")))
+  form.elements[name].value = value;
 byId("open-settings").addEventListener("click", () => dialog.showModal());
 form.addEventListener("input", () => (localStorage.settings = JSON.stringify(Object.fromEntries(new FormData(form)))));
 

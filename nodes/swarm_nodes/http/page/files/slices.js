@@ -9,14 +9,20 @@ const layerCount = (stages) => sum(stages.map(([share]) => share.heads.length));
 export function sliceMap(stages, devices) {
   const piece = (share, amount, position) => {
     const { colour, loaded } = devices.get(share.address) ?? {};
-    return amount > 0 && element(position <= loaded ? "i" : "i.missing", { style: { "--device": colour, "flex-grow": amount } });
+    return (
+      amount > 0 &&
+      element(position <= loaded ? "i" : "i.missing", { style: { "--device": colour, "flex-grow": amount } })
+    );
   };
   const layers = (part) =>
     element(
       `div.layers.${part}`,
       stages.map((stage) =>
         stage[0][part].map((_, layer, all) =>
-          element("div", stage.map((share) => piece(share, share[part][layer], (layer + 1) / all.length))),
+          element(
+            "div",
+            stage.map((share) => piece(share, share[part][layer], (layer + 1) / all.length)),
+          ),
         ),
       ),
     );
@@ -28,7 +34,10 @@ export function sliceMap(stages, devices) {
     layers("heads"),
     element("span", "Feed-forward"),
     layers("columns"),
-    element("div.vocabulary", stages.at(-1).map((share) => piece(share, share.vocabulary, 1))),
+    element(
+      "div.vocabulary",
+      stages.at(-1).map((share) => piece(share, share.vocabulary, 1)),
+    ),
     element("div.axis", element("span", "Layer 1"), element("span", String(total))),
     element("span.output", "Output"),
   );

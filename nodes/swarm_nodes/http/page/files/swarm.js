@@ -22,7 +22,7 @@ export function picture(model, activity) {
     colour: colourOf(device.address),
     share: describeShare(model.replicas, device.address),
     busy: busyParts.get(device.address),
-    slowest: device.address === drag?.address,
+    bottleneck: device.address === drag?.address,
     loaded: loadedPart(device),
   }));
   const byAddress = new Map(devices.map((device) => [device.address, device]));
@@ -30,7 +30,12 @@ export function picture(model, activity) {
   return [
     speed(model, activity.rates, model.state === "ready" && busyParts.size > 1 && verdict(drag, byAddress)),
     element("div", { role: "status" }, notice(model)),
-    maps.length > 0 && element("section", element("h2", maps.length > 1 ? `${maps.length} copies of the model` : "Who holds what"), maps),
+    maps.length > 0 &&
+      element(
+        "section",
+        element("h2", maps.length > 1 ? `${maps.length} copies of the model` : "Who holds what"),
+        maps,
+      ),
     devices.length > 0 && element("section", element("h2", "Devices"), element("ul", devices.map(deviceCard))),
   ].filter(Boolean);
 }
@@ -42,7 +47,11 @@ function loadedPart({ state, push_bytes: push }) {
 
 function notice({ state, reason, note, replicas }) {
   if (reason) return element(state === "recovering" ? "p.notice.warning" : "p.notice.bad", sentence(reason));
-  if (state === "loading") return element("p.notice", replicas.length ? "Each device is taking in its share." : sentence(note || "Reading the model"));
+  if (state === "loading")
+    return element(
+      "p.notice",
+      replicas.length ? "Each device is taking in its share." : sentence(note || "Reading the model"),
+    );
   return state === "unloaded" && element("p.notice", "This model is not loaded. A message will load it.");
 }
 
