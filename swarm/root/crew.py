@@ -1,4 +1,4 @@
-"""All the workers that a root knows of. It calls those that are present, and keeps an eye out for the others."""
+"""All the workers that a root knows of. A call makes a team of those that are present."""
 
 import secrets
 import socket
@@ -10,23 +10,20 @@ from time import monotonic
 
 from swarm.errors import InputError, WorkerError
 from swarm.options import Options
-from swarm.root.discovery import Search, search_networks
-from swarm.root.members import Discovered, Launched, Member, UnwillingError
+from swarm.root.members import Launched, Member, UnwillingError, absence_for
 from swarm.root.recruiting import find_daemon, recruit
-from swarm.root.sightings import note_sightings
-from swarm.root.status import DeviceState, DeviceStatus
+from swarm.root.scout import Scout
+from swarm.root.status import DeviceStatus
 from swarm.root.team import Fault, Seat, Team
 from swarm.root.threads import in_background
 from swarm.stored import load_stored
 from swarm.wire.address import Address
 from swarm.wire.key import load_key, random_key
-from swarm.wire.link import Link, OtherVersionError
+from swarm.wire.link import Link
 from swarm.wire.messages import Hello, Watch, Welcome
 from swarm.wire.tls import Tls
 from swarm.worker.settings import chosen_isa
 
-SEARCH_EVERY_SECONDS = 15.0
-_FRESH_SECONDS = 5  # for so long, a search's findings are trusted
 _HEART_DIAL_SECONDS = 3
 
 
@@ -41,13 +38,12 @@ class Crew:
         self._key = random_key() if options.ray else load_key()  # a cluster never learns the stored one
         self._note, self._busy_too, self._root = note, busy_too, secrets.randbits(63)
         self._is_first_call, self._teams = True, list[Team]()
-        self._calls, self._probes = dict[Member, Future[Seat]](), dict[Member, Future[None]]()
-        self._enrolled: Future[Search] | None = None
+        self._calls, self.members = dict[Member, Future[Seat]](), list[Member]()
         cleanup.callback(self.close)
         paired = not (options.local or options.ray) and load_stored().paired
-        self._search = self._start_search() if paired and options.workers is None else None
-        self._daemon = find_daemon(options, self._key, note, busy_too) if paired else None
-        self.members = list(recruit(options, self._key, self._daemon, note, cleanup))
+        self.scout = Scout(self.members, self._probe, self._key if paired and options.workers is None else None)
+        daemon = find_daemon(options, self._key, note, busy_too) if paired else None
+        self.members += recruit(options, self._key, daemon, note, cleanup)
 
     def call(self, takes_over: bool = True) -> None:
         """Those that are present, all at once. It comes after any download, so that their memory is told afresh."""
@@ -90,29 +86,6 @@ class Crew:
             elif not member.standing.absence:
                 member.release()
 
-    def scout(self, needed: bool = False) -> list[Member]:
-        """Looks for those that are absent or new, and never waits. Admits and returns those that are due."""
-        now = monotonic()
-        if self._search and self._search.done() and now - self._searched_at > SEARCH_EVERY_SECONDS:
-            self._search = self._start_search()
-        if self._search and self._search.done() and self._search is not self._enrolled:
-            for member in self._enrol(self._search):
-                member.standing.answered(now)
-        for member in self.members:
-            if member in self._probes and self._probes[member].done():
-                if error := self._probes.pop(member).exception():
-                    state = _state(error)
-                    is_news = state != "lost" or member.standing.absence != "lost"
-                    member.standing.leave(now, state, str(error) if is_news else member.standing.reason)
-                else:
-                    member.standing.answered(now)
-            elif member not in self._probes and member.standing.wants_probe(now):
-                self._probes[member] = in_background(partial(self._probe, member))
-        due = [each for each in self.members if each not in self._probes and each.standing.is_due(now, needed)]
-        for member in due:
-            member.standing.admit()
-        return due
-
     def status(self, team: Team) -> tuple[DeviceStatus, ...]:
         """`team` is the one that runs the model, or is about to."""
         seats = {seat.member: seat for seat in team.working}
@@ -133,37 +106,13 @@ class Crew:
     def _tls(self) -> Tls:
         return Tls(self._key)
 
-    def _start_search(self) -> Future[Search]:
-        self._searched_at = monotonic()
-        return in_background(partial(search_networks, self._key))
-
     def _complete_first_call(self) -> None:
         """Adds those that the search found. Raises as soon as a worker that was asked for cannot be reached."""
-        if self._search:
-            if monotonic() - self._searched_at > _FRESH_SECONDS:
-                self._search = self._start_search()
-            note_sightings((search := self._search.result()).found)
-            if search.refusals:
-                self._note(f"Cannot search {', '.join(search.refusals)} for workers: `swarm-root doctor` says why")
-            self._enrol(self._search)
-            self.call()
+        self.scout.finish_first_search(self._note)
+        self.call()
         for call in as_completed(call for member, call in self._calls.items() if member.wanted):
-            if (error := call.exception()) and _state(error) == "lost":
+            if (error := call.exception()) and absence_for(error) == "lost":
                 raise error
-
-    def _enrol(self, search: Future[Search]) -> list[Member]:
-        """Returns those that are new. A device that is lost and turns up under its name elsewhere is the same."""
-        self._enrolled, new = search, list[Member]()
-        known = [each for each in self.members if isinstance(each, Discovered)]
-        for found in search.result().found:
-            same = [each for each in known if each.is_at(found)]
-            same += [each for each in known if each.name == found.beacon.name and each.standing.absence == "lost"]
-            if same and not same[0].wanted:
-                same[0].found = found
-            elif not same and (self._daemon or not found.is_here):  # else a worker of the root's has these cores
-                new.append(Discovered(found))
-        self.members += new
-        return new
 
     def _seat(self, member: Member, tls: Tls, takes_over: bool) -> Seat:
         link, welcome = member.call(tls, Hello(socket.gethostname(), self._root, takes_over))
@@ -186,7 +135,7 @@ class Crew:
             raise WorkerError(f"{link.name} is still stuck in its last job")
 
     def _leave_out(self, member: Member, error: WorkerError) -> None:
-        state, standing = _state(error), member.standing
+        state, standing = absence_for(error), member.standing
         self._note(f"Leaving out {member.name}: {error}")
         if self._is_first_call and isinstance(member, Launched):
             state = "left out"  # a card that cannot be used
@@ -201,12 +150,6 @@ def _check_willing(link: Link, welcome: Welcome, busy_too: bool = False) -> None
         raise UnwillingError("paused", f"{link.name} is paused: run `swarm-worker resume` there")
     if welcome.busy_with and not busy_too:
         raise UnwillingError("busy", f"{link.name} is busy with {welcome.busy_with}")
-
-
-def _state(error: BaseException) -> DeviceState:
-    if isinstance(error, UnwillingError):
-        return error.state
-    return "other version" if isinstance(error, OtherVersionError) else "lost"
 
 
 def _status(member: Member, seat: Seat | None, joining: bool) -> DeviceStatus:

@@ -99,12 +99,17 @@ class LoadedModel:
             if _shares(proposal) != _shares(self.placement):
                 proposal.prepare(self._profile)
                 return proposal
+            self.reject(team)
         except (WorkerError, InputError) as error:
-            for member in () if self.team.is_over else joiners:
-                member.standing.strike(monotonic(), f"{member.name} could not be taken in, since {error}")
-        team.close()
-        self.crew.keep(self.team)
+            self.reject(team, joiners, str(error))
         return None
+
+    def reject(self, team: Team, joiners: Sequence[Member] = (), obstacle: str = "") -> None:
+        """The running plan stays. These joiners are tried again later."""
+        team.close()
+        for member in () if self.team.is_over else joiners:
+            member.standing.strike(monotonic(), f"{member.name} could not be taken in, since {obstacle}")
+        self.crew.keep(self.team)
 
     @property
     def _is_making_do(self) -> bool:
@@ -145,7 +150,7 @@ class LoadedModel:
 
     def _await_device(self, lack: NoRoomError, beats: Iterator[int]) -> None:
         self._observer.note(f"Waiting up to {WAIT_SECONDS} s for a device, since {lack}")
-        if not any(self._closed.wait(BEAT_SECONDS) or self.crew.scout(needed=True) for _ in beats):
+        if not any(self._closed.wait(BEAT_SECONDS) or self.crew.scout.look(needed=True) for _ in beats):
             gone = "".join(f"{each.standing.reason}; " for each in self.crew.members if each.standing.absence)
             raise WorkerError(f"{gone}after a wait of {WAIT_SECONDS} s, {lack}") from None
 

@@ -71,11 +71,10 @@ class Placement:
     def _load(self, share: Share, profile: bool) -> None:
         model, packer, stage = self._checkpoint.model, self._packer, self._unloaded.pop(share)
         mine, peers, rank = list(units(model, share)), self._peers(stage), stage.shares.index(share)
-        weights = packer.formats, packer.vectors(share), tuple(map(packer.key, mine))
-        seat = rank, peers, _ranks_to_dial(peers, rank)
-        self._push(
-            share, Load(self._epoch, model, share, *weights, self.plan.capacity, *seat, profile, packer.title), mine
-        )
+        keys, dial, capacity = tuple(map(packer.key, mine)), _ranks_to_dial(peers, rank), self.plan.capacity
+        formats, vectors, title = packer.formats, packer.vectors(share), packer.title
+        load = Load(self._epoch, model, share, formats, vectors, keys, capacity, rank, peers, dial, profile, title)
+        self._push(share, load, mine)
 
     def _peers(self, stage: Stage) -> tuple[Peer, ...]:
         ends = ((self.team.links[share.device], self.plan.devices[share.device]) for share in stage.shares)

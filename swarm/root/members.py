@@ -13,7 +13,7 @@ from swarm.root.discovery import Found
 from swarm.root.standing import Standing
 from swarm.root.status import DeviceState
 from swarm.wire.address import Address
-from swarm.wire.link import HANDSHAKE_SECONDS, Link
+from swarm.wire.link import HANDSHAKE_SECONDS, Link, OtherVersionError
 from swarm.wire.messages import VERSION, Hello, Welcome
 from swarm.wire.tls import Tls
 
@@ -26,6 +26,12 @@ class UnwillingError(WorkerError):
     def __init__(self, state: DeviceState, text: str) -> None:
         super().__init__(text)
         self.state = state
+
+
+def absence_for(error: BaseException) -> DeviceState:
+    if isinstance(error, UnwillingError):
+        return error.state
+    return "other version" if isinstance(error, OtherVersionError) else "lost"
 
 
 class Greeting(NamedTuple):

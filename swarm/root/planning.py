@@ -88,9 +88,7 @@ class Planning:
         self, survey: Survey, last: Layout = (), keep: bool = False, replicas: Replicas | None = None
     ) -> Choice:
         if not survey.devices:
-            raise NoRoomError(
-                f"the model needs {show_size(self._whole_bytes())}, and no device is left: start a worker"
-            )
+            raise NoRoomError(f"the model needs {show_size(self._whole_bytes())} and has no device: start a worker")
         try:
             return self._plan(self._goal, survey, replicas or self._options.replicas, last, keep)
         except NoRoomError as error:

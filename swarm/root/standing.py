@@ -23,10 +23,12 @@ class Standing:
         self.absence, self.reason = None, ""
 
     def leave(self, now: float, state: DeviceState, reason: str) -> None:
-        """Also what a probe found, if that was an obstacle."""
+        """Also what a probe found, if that was an obstacle. One that is still lost keeps the first reason."""
         if not self.absence:
             self._left_at = now
-        self.absence, self.reason, self._probed_at, self._answering_since = state, reason, now, math.inf
+        if not self.absence == state == "lost":
+            self.absence, self.reason = state, reason
+        self._probed_at, self._answering_since = now, math.inf
 
     def strike(self, now: float, reason: str, may_be_back: bool = False) -> None:
         """One that `may_be_back` already is called again at once, but only after its first fault."""

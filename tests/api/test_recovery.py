@@ -33,7 +33,7 @@ def expected(tiny, trio):
 @pytest.fixture(autouse=True)
 def hurried(monkeypatch):
     monkeypatch.setattr("swarm.root.standing.PROBATION_SECONDS", 0.1)
-    monkeypatch.setattr("swarm.root.deployment.LULL_SECONDS", 0)
+    monkeypatch.setattr("swarm.root.keeper.LULL_SECONDS", 0)
 
 
 @pytest.fixture
@@ -196,6 +196,36 @@ def test_if_the_rest_cannot_hold_the_model_it_waits_and_says_what_is_missing(tmp
         with pytest.raises(WorkerError, match=r"worker large .* was lost .* [\d.]+ MB too little: "):
             llm.generate("Hello", **GREEDY)
         assert llm.status().state == "failed"
+
+
+def test_a_plan_with_a_shorter_context_waits_for_the_running_answer(
+    tiny, trio, lender, expected, at_step, change_plans
+):
+    def pause():
+        change_plans(context=32)
+        lender.run("pause")
+        wait_until(lambda: llm.plan.context == 32)
+
+    with Swarm(tiny, workers=[trio[0], lender.address], split="tensor", quant="none") as llm:
+        at_step(5, pause)
+        assert llm.generate(PROMPTS[0], **GREEDY).tokens == expected[0]
+        wait_until(lambda: llm.status().recoveries)
+        assert llm.generate(PROMPTS[0], **GREEDY).tokens == expected[0][: 32 - len(PROMPTS[0])]
+    lender.run("resume")
+
+
+def test_a_request_that_outgrows_what_is_left_fails_alone(tiny, trio, expected, at_step, change_plans):
+    with (
+        daemon("doomed") as doomed,
+        Swarm(tiny, workers=[trio[0], *addresses(doomed)], split="tensor", quant="none") as llm,
+    ):
+        change_plans(context=64)
+        long, short = (llm.generate(PROMPTS[0], stream=True, **GREEDY | {"max_tokens": n}) for n in (100, 40))
+        at_step(3, doomed.process.kill)
+        next(long)
+        assert [piece.token for piece in short] == expected[0]
+        with pytest.raises(WorkerError, match="a context of only 64"):
+            list(long)
 
 
 @contextmanager
