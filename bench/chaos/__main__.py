@@ -40,8 +40,8 @@ def _show(report: Report) -> None:
 
 def main() -> None:
     parser = ArgumentParser(description="Faults under load, then a soak. Needs Linux, root, iproute2 and nftables.")
-    parser.add_argument("--faults", type=int, default=200)
-    parser.add_argument("--swarms", type=int, default=6, help="that share the faults, and run at once")
+    parser.add_argument("--faults", type=int, default=210)
+    parser.add_argument("--swarms", type=int, default=10, help="that share the faults, and run at once")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--requests", type=int, default=5000, help="of the soak")
     given, report = parser.parse_args(), Report()

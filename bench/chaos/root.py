@@ -78,7 +78,7 @@ class Root(Observer):
 
 
 if __name__ == "__main__":
-    surveying.TIMING_SECONDS = 0.02  # any shares will do
+    surveying.TIMING_SECONDS = 0  # equal shares will do
     root = Root(*sys.argv[1:])
     for line in sys.stdin:
         print(json.dumps(getattr(root, line.strip())()), flush=True)
