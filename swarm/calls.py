@@ -67,11 +67,11 @@ class Calls:
     def running(self, call: Call[Any]) -> Iterator[None]:
         """However the block ends, nothing is computed for the call afterwards."""
         try:
-            self._deployment.engine.submit(call.requests)
+            self._deployment.router.submit(call.requests)
             yield
         finally:
             for request in call.requests:
-                self._deployment.engine.cancel(request)
+                self._deployment.router.cancel(request)
 
     def generate(self, prompt: Any, stream: bool, **options: Any) -> Call[Answer | list[Answer]]:
         many = isinstance(prompt, list | tuple) and not (prompt and isinstance(prompt[0], Integral))

@@ -30,9 +30,9 @@ class Deployment:
         if options.draft is not None:  # first, so that the plan counts the memory that it takes
             small = Options(local=1, threads=options.threads, memory=options.memory)
             draft = LoadedModel(options.draft, small, observer, cleanup)
-        self.main, self.engine = LoadedModel(model, options, observer, cleanup), Router()
+        self.main, self.router = LoadedModel(model, options, observer, cleanup), Router()
         self.model, self.text = self.main.checkpoint.model, self.main.text
-        self._keeper = Keeper(self.engine, self.main, draft, options.speculate == "auto")
+        self._keeper = Keeper(self.router, self.main, draft, options.speculate == "auto")
         cleanup.callback(self._keeper.close)
 
     @property
@@ -44,14 +44,14 @@ class Deployment:
         return sum(each.tally.pushed_bytes for each in self._keeper.models)
 
     def status(self) -> Status:
-        running, tally = sum(engine.running for engine in self.engine.engines), self.main.tally
-        counts = running, max(0, len(self.engine) - running), tally.prompt_tokens, tally.generated_tokens
+        running, tally = sum(engine.running for engine in self.router.engines), self.main.tally
+        counts = running, max(0, len(self.router) - running), tally.prompt_tokens, tally.generated_tokens
         return Status(*self._keeper.state, self.main.crew.status(self.main.team), *counts, self._keeper.moves)
 
     def usage(self) -> list[DeviceUsage]:
         while True:
-            self.engine.check()
-            placement, replies = self.main.placement, [engine.usage() for engine in self.engine.engines]
+            self.router.check()
+            placement, replies = self.main.placement, [engine.usage() for engine in self.router.engines]
             if replies and all(replies) and placement is self.main.placement:
                 break
             time.sleep(0.1)  # until it has recovered

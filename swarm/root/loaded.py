@@ -64,7 +64,10 @@ class LoadedModel:
                 if not self._is_making_do:
                     raise
                 self.dismiss(team)
-                self._await_device(error, beats)
+                if not self._await_device(error, beats):
+                    if not least_context:
+                        raise self._gone(error) from None
+                    least_context = 0  # the shorter requests may yet fit
             proposal = None
 
     def dismiss(self, team: Team) -> None:
@@ -137,9 +140,7 @@ class LoadedModel:
                 raise WorkerError(f"{one.name} cannot reach {other.name}")
 
     def _place(self, team: Team, survey: Survey, least_context: int) -> Placement:
-        plan = self._planning.to_run(survey, self._is_making_do)
-        if plan.context < least_context:
-            raise NoRoomError(f"the devices hold a context of {plan.context} tokens, and a request has {least_context}")
+        plan = self._planning.to_run(survey, self._is_making_do, least_context)
         return Placement(team, plan, self.checkpoint, self._planning.packer, self._observer, self.tally)
 
     def _start(self, placement: Placement) -> None:
@@ -148,11 +149,17 @@ class LoadedModel:
         self.pipelines = placement.start(self._profile)
         self.placement, self._pace, self._has_run = placement, _pace(placement.team, placement.plan), True
 
-    def _await_device(self, lack: NoRoomError, beats: Iterator[int]) -> None:
-        self._observer.note(f"Waiting up to {WAIT_SECONDS} s for a device, since {lack}")
-        if not any(self._closed.wait(BEAT_SECONDS) or self.crew.scout.look(needed=True) for _ in beats):
-            gone = "".join(f"{each.standing.reason}; " for each in self.crew.members if each.standing.absence)
-            raise WorkerError(f"{gone}after a wait of {WAIT_SECONDS} s, {lack}") from None
+    def _await_device(self, lack: NoRoomError, beats: Iterator[int]) -> bool:
+        for count, _ in enumerate(beats):
+            if not count:
+                self._observer.note(f"Waiting up to {WAIT_SECONDS} s for a device, since {lack}")
+            if self._closed.wait(BEAT_SECONDS) or self.crew.scout.look(needed=True):
+                return True
+        return False
+
+    def _gone(self, lack: NoRoomError) -> WorkerError:
+        gone = "".join(f"{each.standing.reason}; " for each in self.crew.members if each.standing.absence)
+        return WorkerError(f"{gone}after a wait of {WAIT_SECONDS} s, {lack}")
 
 
 def _slowed(speed: Speed, factor: float) -> Speed:

@@ -35,18 +35,13 @@ class Planning:
         """Only where there is something to choose."""
         return self._survey(links, devices, note) if self._has_choice(devices) else Survey.of_equals(devices)
 
-    def to_run(self, survey: Survey, make_do: bool = False) -> Plan:
+    def to_run(self, survey: Survey, make_do: bool = False, least_context: int = 0) -> Plan:
         """`make_do` allows fewer replicas than were asked for."""
-        replicas = self._options.replicas
-        while make_do and replicas != "auto" and replicas > 1 and not self._fits(self._goal, survey, replicas):
-            replicas -= 1
-        if not self._has_choice(survey.devices):
-            return replace(self._choose(survey, replicas=replicas).plan, forecast=None)
-        history = History(self._goal, survey.devices)
-        plan, layout = self._choose(survey, history.recall(), replicas=replicas)
-        if layout:  # replicas have none
-            history.remember(layout)
-        return plan
+        if (plan := self._to_run(survey, make_do)).context >= least_context:
+            return plan
+        roomy = min(2 * least_context, self._goal.model.max_context)
+        context = roomy if self._fits(replace(self._goal, context=roomy), survey, 1) else least_context
+        return Planning(self._checkpoint, replace(self._options, context=context))._to_run(survey, make_do)
 
     def to_show(self, links: Sequence[Link], devices: Sequence[Device], note: Callable[[str], None]) -> Plan:
         """The same plan, always with a forecast. It leaves no trace."""
@@ -57,6 +52,18 @@ class Planning:
 
     def imagined(self, survey: Survey) -> Plan:
         return self._choose(survey).plan
+
+    def _to_run(self, survey: Survey, make_do: bool) -> Plan:
+        replicas = self._options.replicas
+        while make_do and replicas != "auto" and replicas > 1 and not self._fits(self._goal, survey, replicas):
+            replicas -= 1
+        if not self._has_choice(survey.devices):
+            return replace(self._choose(survey, replicas=replicas).plan, forecast=None)
+        history = History(self._goal, survey.devices)
+        plan, layout = self._choose(survey, history.recall(), replicas=replicas)
+        if layout:  # replicas have none
+            history.remember(layout)
+        return plan
 
     def _survey(self, links: Sequence[Link], devices: Sequence[Device], note: Callable[[str], None]) -> Survey:
         sizes = Counter[str]()

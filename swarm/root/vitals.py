@@ -33,6 +33,7 @@ class Vitals:
         still = pulse.moved_bytes + root_moved_bytes == self._moved_bytes
         has_work = pulse.phase != "idle" and not pulse.awaited
         lively = pulse.cpu_seconds - self._cpu_when_lively > _IDLE_CPU_SECONDS + _IDLE_CPU_SECONDS_A_BEAT * self.inert
+        lively &= pulse.phase != "finishing"  # that CPU time is the last job's, whose thread may be spinning
         self.pulse, self.missed, self._moved_bytes = pulse, 0, pulse.moved_bytes + root_moved_bytes
         self.inert = self.inert + 1 if still and has_work and not lively else 0
         self.stalled = self.stalled + 1 if still and not has_work else 0

@@ -228,6 +228,23 @@ def test_a_request_that_outgrows_what_is_left_fails_alone(tiny, trio, expected, 
             list(long)
 
 
+def test_a_request_that_is_too_long_for_what_is_left_fails_alone(tmp_path, at_step, monkeypatch):
+    monkeypatch.setattr("swarm.root.loaded.WAIT_SECONDS", 1)
+    model = write_llama(tmp_path, num_hidden_layers=8, num_key_value_heads=8, head_dim=128)  # 64 kB of KV a token
+    with (
+        daemon("small", memory=RUNTIME_BYTES + 90_000_000) as small,
+        daemon("large") as large,
+        Swarm(model, workers=addresses(small, large), split="tensor", quant="none") as llm,
+        ThreadPoolExecutor() as threads,
+    ):
+        at_step(1, large.process.kill)
+        long = threads.submit(llm.generate, [1] * 1000, max_tokens=2)
+        wait_until(lambda: llm.status().state == "recovering" or long.done())
+        assert len(llm.generate("Hello", **GREEDY).tokens) == 40
+        with pytest.raises(WorkerError, match="a context of only"):
+            long.result()
+
+
 @contextmanager
 def rigged(script):
     """The address of a daemon that runs this first."""

@@ -74,5 +74,9 @@ def test_workers_may_wait_for_the_root_for_ever(pulse):
     assert first_verdict(pulse, pulse, awaited=False) is None
 
 
+def test_a_last_job_that_spins_does_not_hold_up_the_next_for_ever():
+    assert first_verdict(using(Pulse("finishing"), 0.5))[0] == Verdict(0, "is stuck while finishing")
+
+
 def test_a_disk_gets_longer_than_a_step():
     assert first_verdict(Pulse("loading")) == (Verdict(0, "is stuck while loading"), LONG_PATIENCE * BEAT_SECONDS)
