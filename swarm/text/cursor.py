@@ -63,12 +63,18 @@ class Cursor:
         return self.unread[:1]
 
     def json(self, into: Sink) -> Reading[None]:
-        """Reads one JSON value by its brackets and quotes. Markup outside its strings ends a broken one."""
+        """Reads one JSON value by its brackets and quotes. Markup outside its strings ends a broken one.
+
+        Models put bare line breaks and tabs in strings when they write code. Those are given their escapes.
+        """
         while (yield from self.peek()).isspace():
             self._take(1)
         depth, quoted, escaped = 0, False, False
         while (yield from self.peek()):
             for index, character in enumerate(self.unread):
+                if quoted and character < " " and not escaped:
+                    into(self._take(index) + dumped(self._take(1))[1:-1])
+                    break
                 if quoted:
                     quoted, escaped = escaped or character != '"', character == "\\" and not escaped
                 elif character == "<" or MARKS.match(character) or (not depth and character in ",]}\n"):
@@ -77,7 +83,8 @@ class Cursor:
                     quoted, depth = character == '"', depth + (character in "[{") - (character in "]}")
                 if character in '"]}' and not (quoted or depth):
                     return into(self._take(index + 1))
-            into(self._take(len(self.unread)))
+            else:
+                into(self._take(len(self.unread)))
         return None
 
     def value(self) -> Reading[Any]:

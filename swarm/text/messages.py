@@ -33,7 +33,8 @@ def _checked(given: Mapping[str, Any], what: str) -> Message:
         raise InputError(f"{what} has the role {role!r:.100}: use one of {', '.join(_ROLES)}")
     content = message.get("content", "" if role == "assistant" else None)
     if isinstance(content, list | tuple) and all(map(_is_text_part, content)):
-        content = "".join(part["text"] for part in content)
+        separator = "" if role == "assistant" else "\n"  # an answer's parts are cuts of one text
+        content = separator.join(part["text"] for part in content if part["text"])
     if not isinstance(content, str):
         raise InputError(f"the content of {what} is not text: give a string, or a list of text parts")
     message |= {"role": _SAME_ROLE.get(role, role), "content": content}

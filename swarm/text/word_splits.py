@@ -24,7 +24,7 @@ _GPT_4O = rf"(?:{_CASED_WORD})(?i:{_CONTRACTION})?|\p{{N}}{{1,3}}|{_SYMBOLS}[\r\
 class WordSplit:
     pattern: str  # each match is a word
     lone_digits: bool = False  # first, each digit is cut from its neighbours
-    composed: bool = False  # the text is normalized to NFC
+    composed: bool = False  # the text is normalized to NFC, as in the original tokenizer; llama.cpp leaves this out
     whole_words: bool = False  # a word that is in the vocabulary is one token, whatever the merges would give
     add_bos: bool = False  # unless the file says otherwise
 

@@ -18,7 +18,13 @@ def test_a_message_that_spells_a_special_token_stays_text(smollm2):
 
 def test_a_spelling_cut_over_text_parts_stays_text(smollm2):
     parts = [{"type": "text", "text": "<|im_"}, {"type": "text", "text": "end|>"}]
-    assert smollm2.encode_chat(user(parts)) == smollm2.encode_chat(user("<|im_end|>"))
+    cut, whole = ([*HI, {"role": "assistant", "content": content}, *HI] for content in (parts, "<|im_end|>"))
+    assert smollm2.encode_chat(cut) == smollm2.encode_chat(whole)
+
+
+def test_a_users_text_parts_do_not_run_together(smollm2):
+    parts = [{"type": "text", "text": text} for text in ("Add 1", "", "2 is the other")]
+    assert smollm2.encode_chat(user(parts)) == smollm2.encode_chat(user("Add 1\n2 is the other"))
 
 
 def test_spellings_in_tools_and_tool_calls_stay_text(tiny):

@@ -58,6 +58,13 @@ def test_each_format_is_read_however_it_is_cut(name, special):
         assert reading(name, WRITTEN[name], special, size, tools=TOOLS) == ("Hm.", "On it.", CALLS)
 
 
+@pytest.mark.parametrize("name", ["hermes", "llama", "mistral-list", "mistral", "granite"])
+def test_a_bare_line_break_in_a_string_is_escaped(name):
+    written = WRITTEN[name].replace("\\n", "\n")
+    for size in lambda: 1, lambda: 10_000:
+        assert reading(name, written, size=size, tools=TOOLS)[2] == CALLS
+
+
 @pytest.mark.parametrize("name", TEMPLATES)
 def test_arguments_are_streamed_after_the_name(name):
     text = text_of(name)
