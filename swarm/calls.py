@@ -186,12 +186,12 @@ class Calls:
         thinking_budget: int | None = None,
         **sampling: Any,
     ) -> Completion:
-        only_scores = max_tokens == 0 and prompt_logprobs is not None
-        check_count("max_tokens", None if only_scores else max_tokens)
+        only_reads = max_tokens == 0 and not isinstance(max_tokens, bool)  # to score the prompt, or to cache it
+        check_count("max_tokens", None if only_reads else max_tokens)
         check_count("thinking_budget", thinking_budget)
         check_alternatives("logprobs", logprobs)
         check_alternatives("prompt_logprobs", prompt_logprobs)
-        if (room := self._plan.context - len(turn.tokens)) <= 0 and not only_scores:
+        if (room := self._plan.context - len(turn.tokens)) <= 0 and not only_reads:
             raise self._too_long(len(turn.tokens))
         given = {name: value for name, value in sampling.items() if value is not None}
         chosen = from_keywords(Sampling, {**self._text.sampling_defaults, **given})

@@ -3,14 +3,18 @@
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import jsonschema
 import numpy as np
+import psutil
 import pytest
 
 from support.chats import TEMPLATES, tool
+from support.daemons import addresses, daemon
 from support.tiny import write_llama
 from swarm import InputError, Swarm
+from swarm.root.pipeline import Pipeline
 from swarm.speculation.speculator import Speculator
 
 HI = [{"role": "user", "content": "Hi"}]
@@ -64,6 +68,11 @@ def test_a_prompt_can_be_scored_alone(llm, length):
     assert [(each.text, each.top) for each in answer.prompt_logprobs] == [("x", [])] * length
 
 
+def test_a_prompt_can_be_cached_alone(llm):
+    assert llm.generate("w" * 300, max_tokens=0).tokens == []
+    assert llm.generate("w" * 300 + "?", max_tokens=1).cached_tokens >= 256
+
+
 def test_a_bias_forces_or_forbids_a_token(llm):
     assert llm.generate("Hi", max_tokens=5, logit_bias={ord("z"): 100}).text == "zzzzz"
     usual = llm.generate("Hi", max_tokens=1, temperature=0).tokens[0]
@@ -111,6 +120,29 @@ def test_drafts_companions_and_pre_emption_change_no_guided_answer(model, tmp_pa
     with Swarm(model, local=2, split=split, context=384, draft=draft) as llm, ThreadPoolExecutor(6) as users:
         assert list(users.map(ask, questions)) == alone
     assert any(drafts)
+
+
+def test_a_lost_device_changes_no_guided_answer(model, trio, monkeypatch):
+    options = {"schema": SCHEMA, "think": True, "thinking_budget": 12, "logprobs": 0, **SAMPLINGS[2]}
+    advance = Pipeline.advance
+
+    def killing(pipeline, slots):
+        if any(len(slot.sequence.tokens) > expected.prompt_tokens + expected.reasoning_tokens + 9 for slot in slots):
+            with suppress(psutil.NoSuchProcess):
+                doomed.process.kill()
+        return advance(pipeline, slots)
+
+    with (
+        daemon("doomed") as doomed,
+        Swarm(model, workers=[trio[0], *addresses(doomed)], split="tensor", quant="none", context=512) as llm,
+    ):
+        expected = llm.chat(HI, **options)
+        monkeypatch.setattr(Pipeline, "advance", killing)
+        answer = llm.chat(HI, **options)
+        assert len(llm.plan.devices) == 1
+    jsonschema.validate(json.loads(answer.text), SCHEMA)
+    assert (answer.reasoning, answer.text) == (expected.reasoning, expected.text)
+    assert [each.token for each in answer.logprobs] == expected.tokens
 
 
 def test_a_grammar_that_fails_midway_ends_only_its_own_request(llm):

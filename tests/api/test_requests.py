@@ -55,7 +55,7 @@ def test_usage_lists_every_device_with_its_profile(llm):
         (lambda llm: llm.generate(["fine", None]), "NoneType"),
         (lambda llm: llm.generate(b"bytes"), "bytes"),
         (lambda llm: llm.generate(["a", "b"], stream=True), "cannot be streamed"),
-        (lambda llm: llm.generate("a", max_tokens=0), "max_tokens"),
+        (lambda llm: llm.generate("a", max_tokens=-1), "max_tokens"),
         (lambda llm: llm.generate("a", temprature=1), "no option 'temprature'"),
         (lambda llm: llm.logits([1, 2], start=2), "start"),
         (lambda llm: llm.logits([1, 2], start=0.5), "start"),
