@@ -113,7 +113,7 @@ def test_a_phone_shows_one_view_at_a_time_and_never_scrolls_sideways(visit, runn
         send(page, "long" * 100 + "?")
         for view, shown, hidden in ("Chat", ".answer footer", ".device"), ("Swarm", ".device", ".answer footer"):
             page.locator("#views label", has_text=view).click()
-            expect(page.locator(shown)).to_be_visible()
+            expect(page.get_by_role("main").locator(shown)).to_be_visible()
             expect(page.locator(hidden)).to_be_hidden()
             widths = page.locator("html, #scroller, #swarm").evaluate_all("all => all.map(each => each.scrollWidth)")
             assert max(widths) == 320
