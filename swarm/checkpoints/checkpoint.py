@@ -22,7 +22,7 @@ class Tensor:
     encoding: str  # f32, f16, bf16, or a GGUF block type in lower case, such as q4_0
     columns: int
     data: NDArray[np.uint8]  # (rows, bytes of a row), or a view of (rows, blocks, bytes)
-    identity: str  # changes whenever the bytes may have: the file's hub hash or path, size and mtime; and the name
+    identity: str  # changes whenever the bytes may have: its file's, and its name
     update: "LowRank | None" = None  # what an adapter adds to it
     check_unchanged: Callable[[], None] = lambda: None  # raises ModelError if its file was overwritten since
 

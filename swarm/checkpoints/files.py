@@ -4,7 +4,6 @@ import json
 import math
 import mmap
 import os
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from swarm.checkpoints.changes import Watch
 from swarm.checkpoints.checkpoint import Tensor
 from swarm.checkpoints.encodings import ENCODINGS, SUPPORTED_TYPES, Encoding
 from swarm.errors import ModelError
@@ -74,21 +74,12 @@ def _encoding_of(source: Path, stored: StoredTensor) -> Encoding:
 def map_file(path: Path) -> MappedFile:
     """The map outlives a file that is deleted or replaced, but shows what is written into the file itself."""
     with path.open("rb") as file:
-        first = os.fstat(file.fileno())
-        if first.st_size == 0:
+        if os.fstat(file.fileno()).st_size == 0:
             raise damaged(path, "it is empty")
-        content, descriptor = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), os.dup(file.fileno())
-    weakref.finalize(content, os.close, descriptor).atexit = False
+        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        watch = Watch(path, file.fileno(), content)
     _refuse_lfs_pointer(path, content)
-
-    def check_unchanged() -> None:
-        now = os.fstat(descriptor)
-        if (now.st_size, now.st_mtime_ns) != (first.st_size, first.st_mtime_ns):
-            raise ModelError(f"{path} was overwritten while the model was loaded; load the model again")
-
-    # Archives and `cp -p` set a file's mtime, and two fine-tunes have one size. Nothing sets the ctime.
-    identity = f"{path.resolve()}:{first.st_size}:{first.st_mtime_ns}:{first.st_ctime_ns}"
-    return MappedFile(path, content, identity, check_unchanged)
+    return MappedFile(path, content, watch.identity, watch.check)
 
 
 def read_small(path: Path, most_bytes: int = MAX_JSON_BYTES) -> bytes:

@@ -14,5 +14,6 @@ def fingerprint(checkpoint: Checkpoint) -> str:
         update = tensor.update
         digest.update(f"{name} {tensor.rows} {update and float(update.scale)}".encode())
         for part in (tensor, update.a, update.b) if update else (tensor,):
+            part.check_unchanged()
             digest.update(part.data[:: max(1, part.rows // _SAMPLED_ROWS)].tobytes())
     return digest.hexdigest()

@@ -12,6 +12,7 @@ from support.daemons import addresses, daemon, wait_until
 from support.tiny import CONFIG, write_llama
 from swarm import Swarm
 from swarm.checkpoints.files import MAX_JSON_BYTES
+from swarm.checkpoints.fingerprint import fingerprint
 from swarm.checkpoints.open import open_checkpoint, open_outline
 from swarm.errors import ModelError, SwarmError
 from swarm.plan.plan import LayerShare, Share
@@ -78,10 +79,14 @@ def models(tmp_path):
     return folders
 
 
-def test_another_file_of_the_same_size_and_date_has_other_keys(models):
-    before, path = keys_and_bytes(open_checkpoint(models[0])), models[0] / WEIGHTS
+def copy_with_date(source, path):
     changed_at = path.stat().st_ctime_ns
-    wait_until(lambda: shutil.copy2(models[1] / WEIGHTS, path).stat().st_ctime_ns != changed_at)
+    wait_until(lambda: shutil.copy2(source, path).stat().st_ctime_ns != changed_at)
+
+
+def test_another_file_of_the_same_size_and_date_has_other_keys(models):
+    before = keys_and_bytes(open_checkpoint(models[0]))
+    copy_with_date(models[1] / WEIGHTS, models[0] / WEIGHTS)
     assert before.keys().isdisjoint(keys_and_bytes(open_checkpoint(models[0])))
 
 
@@ -93,12 +98,25 @@ def test_keys_change_with_the_layout_and_not_with_the_protocol(models, monkeypat
     assert before.keys().isdisjoint(keys_and_bytes(open_checkpoint(models[0])))
 
 
-@pytest.mark.parametrize("overwrite", [shutil.copyfile, lambda _, path: os.truncate(path, 0)], ids=["other", "emptied"])
-def test_no_unit_is_made_from_a_file_overwritten_since_it_was_opened(models, overwrite):
+@pytest.mark.parametrize(
+    "overwrite",
+    [shutil.copyfile, copy_with_date, lambda _, path: os.truncate(path, 0)],
+    ids=["other", "dated", "emptied"],
+)
+@pytest.mark.parametrize("read", [keys_and_bytes, fingerprint])
+def test_nothing_is_read_from_a_file_overwritten_since_it_was_opened(models, overwrite, read):
     checkpoint = open_checkpoint(models[0])
     overwrite(models[1] / WEIGHTS, models[0] / WEIGHTS)
     with pytest.raises(ModelError, match="was overwritten while the model was loaded"):
-        keys_and_bytes(checkpoint)
+        read(checkpoint)
+
+
+def test_a_new_mode_or_link_does_not_stop_a_loaded_model(models):
+    checkpoint, path = open_checkpoint(models[0]), models[0] / WEIGHTS
+    before, changed_at = keys_and_bytes(checkpoint), path.stat().st_ctime_ns
+    (models[0] / "link").hardlink_to(path)
+    wait_until(lambda: path.chmod(0o600) or path.stat().st_ctime_ns != changed_at)
+    assert keys_and_bytes(checkpoint) == before
 
 
 def test_a_file_replaced_by_another_still_gives_the_units_it_had(models):
