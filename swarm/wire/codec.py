@@ -14,6 +14,7 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import msgpack
 import numpy as np
+from numpy.typing import NDArray
 
 from swarm.wire.messages import VERSION, Message, Partial
 
@@ -144,8 +145,8 @@ def _reader(kind: Any) -> Callable[[_Body], Any]:
         return _fields(kind, *get_type_hints(kind).values())
     if kind is range:
         return _fields(range, int, int)
-    if origin is np.ndarray:
-        (dtype,) = get_args(inner[1])
+    if origin in (NDArray, np.ndarray):  # before NumPy 2.5, NDArray[X] was ndarray[Any, dtype[X]]
+        (dtype,) = get_args(inner[-1]) or inner
         return _fields(lambda shape, data: np.frombuffer(data, dtype).reshape(shape), tuple[int, ...], bytes)
     if origin in (UnionType, Union) and inner[1] is NoneType:
         present = _reader(inner[0])

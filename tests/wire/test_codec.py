@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
+from numpy.typing import NDArray
 
 from swarm.wire.codec import MAX_FRAME_BYTES, MAX_FRAME_VALUES, Decoder, ProtocolError, VersionError, encode
 from swarm.wire.messages import VERSION, Message, PeerHello
@@ -21,8 +22,8 @@ def values_of(kind):
     origin, inner = get_origin(kind), get_args(kind)
     if dataclasses.is_dataclass(kind):
         return st.builds(kind, *map(values_of, get_type_hints(kind).values()))
-    if origin is np.ndarray:
-        return arrays(get_args(inner[1])[0], array_shapes(min_side=0, max_side=3)).map(np.transpose)
+    if origin in (NDArray, np.ndarray):
+        return arrays((get_args(inner[-1]) or inner)[0], array_shapes(min_side=0, max_side=3)).map(np.transpose)
     if origin is tuple:
         return st.lists(values_of(inner[0]), max_size=3).map(tuple)
     if origin is dict:
