@@ -20,7 +20,7 @@ class _Held:
     state: State | None  # the latest; at first a snapshot, or nothing
     landmarks: set[int]  # where it leaves snapshots that stay
     slot: int | None = None  # its own
-    latest: bytes = b""  # the key of its one snapshot that moves along with it
+    latest: bytes = b""  # the key of its one snapshot that moves along with it, until another asks for that
 
     @property
     def position(self) -> int:
@@ -31,7 +31,6 @@ class StateTable:
     def __init__(self, slots: int) -> None:
         self._held: dict[Hashable, _Held] = {}
         self._snapshots: dict[bytes, int] = {}  # least recently used first
-        self._moving: set[bytes] = set()  # the `latest` that no other sequence has asked for
         self._free = list(range(slots))  # lowest first, since a slot takes memory only once it is used
         self._read: set[int] = set()  # by the step that is being put together
         self._written: set[int] = set()
@@ -76,14 +75,13 @@ class StateTable:
     def release(self, owner: Hashable) -> None:
         if (held := self._held.pop(owner, None)) and held.slot is not None:
             heapq.heappush(self._free, held.slot)
-            self._moving.discard(held.latest)
 
     def _snapshot(self, held: _Held, key: bytes, position: int) -> State | None:
         """None, if there is one already or no room for it."""
         if key in self._snapshots:
             self._keep(key)
             return None
-        if held.latest in self._moving:
+        if held.latest:
             self._forget(held.latest)
         if len(self._snapshots) >= _MOST_SNAPSHOTS or not self._free:
             if (oldest := self._oldest()) is None:
@@ -92,12 +90,10 @@ class StateTable:
         slot = self._snapshots[key] = self._next_slot()
         self._written.add(slot)
         held.latest = b"" if position in held.landmarks else key
-        self._moving |= {held.latest} - {b""}
         return State(position, slot)
 
     def _keep(self, key: bytes) -> int:
-        self._moving.discard(key)
-        slot = self._snapshots[key] = self._snapshots.pop(key)
+        slot = self._snapshots[key] = self._pop(key)
         return slot
 
     def _next_slot(self) -> int:
@@ -111,5 +107,9 @@ class StateTable:
         return next((key for key, slot in self._snapshots.items() if slot not in needed), None)
 
     def _forget(self, key: bytes) -> None:
-        self._moving.discard(key)
-        heapq.heappush(self._free, self._snapshots.pop(key))
+        heapq.heappush(self._free, self._pop(key))
+
+    def _pop(self, key: bytes) -> int:
+        for held in self._held.values():
+            held.latest = b"" if held.latest == key else held.latest
+        return self._snapshots.pop(key)

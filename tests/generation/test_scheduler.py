@@ -218,3 +218,14 @@ def test_guesses_are_taken_back_from_a_recurrent_state_without_computing_again()
     guesser.tokens[52:] = [9]
     scheduler.rewind(guesser, 52)
     assert rows(scheduler.schedule()) == {guesser: 1}
+
+
+def test_twins_that_pass_the_same_places_keep_their_snapshots_apart():
+    scheduler, cache = Scheduler(capacity := replace(RECURRENT, pages=200)), {}
+    twins = [prompt(length) for length in (3, 35, 67, 99)]
+    scheduler.add(*twins)
+    for _ in range(200):
+        check_slots(slots := scheduler.schedule(), capacity.slots, cache)
+        for slot in slots:
+            slot.sequence.tokens.append(0)
+    assert all(len(twin.tokens) > 200 for twin in twins)
