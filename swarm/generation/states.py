@@ -63,10 +63,11 @@ class StateTable:
     def take(self, owner: Hashable, end: int, settled: int, keys: Sequence[bytes]) -> tuple[State, ...]:
         """The states of a run up to `end`. The tokens after the first `settled` may yet be taken back."""
         held = self._held[owner]
-        slot = held.slot = self._next_slot() if held.slot is None else held.slot
-        first = held.state or State(0, slot)
+        if held.slot is None:
+            held.slot = self._next_slot()
+        first = held.state or State(0, held.slot)
         self._read.add(first.slot)
-        held.state = State(max(first.position, min(end, settled), end - UNSETTLED_ROWS), slot)
+        held.state = State(max(first.position, min(end, settled), end - UNSETTLED_ROWS), held.slot)
         page_ends = range(first.position // PAGE_TOKENS + 1, min(held.position // PAGE_TOKENS, len(keys)) + 1)
         wanted = [count for count in page_ends if count * PAGE_TOKENS in held.landmarks or count == page_ends[-1]]
         snapshots = [self._snapshot(held, keys[count - 1], count * PAGE_TOKENS) for count in wanted]

@@ -59,21 +59,17 @@ class Work:
             kinds[layer.attention.heads, layer.attention.kv_heads, layer.feed_forward.width].append(number)
         result: list[tuple[Layer, Floats]] = []
         for numbers in kinds.values():
-            rates = self._rates[numbers].sum(axis=0)
+            layer, rates = self.model.layers[numbers[0]], self._rates[numbers].sum(axis=0)
             rates[:, SCRATCH] = self._rates[numbers, :, SCRATCH].max(axis=0)
-            if any(other.feed_forward == self.model.layers[numbers[0]].feed_forward for other, _ in result):
+            if any(other.feed_forward == layer.feed_forward for other, _ in result):
                 rates[2:, SCRATCH] = 0  # only their attention differs
-            result.append((self.model.layers[numbers[0]], rates))
+            result.append((layer, rates))
         return result
 
     def _layer_rates(self, number: int) -> Floats:
         """For a head, a KV head, taking part at all, and a column."""
-        model, attention, block = (
-            self.model,
-            self.model.layers[number].attention,
-            self.model.layers[number].feed_forward,
-        )
-        size = padded(attention.head_size)
+        model, layer = self.model, self.model.layers[number]
+        attention, block, size = layer.attention, layer.feed_forward, padded(layer.attention.head_size)
         nothing, one_head, two_heads, all_columns = (
             self._amounts(Share(0, number, (LayerShare(range(heads), range(columns)),), range(0)))
             for heads, columns in ((0, 0), (1, 0), (2, 0), (0, block.width))
