@@ -16,8 +16,9 @@ class SwarmWorker:
         from swarm.worker.server import Worker
         from swarm.worker.settings import WorkerSettings
 
-        threads = settings["threads"] or (cpus if cpus < machine.hardware_threads() else None)
-        worker, host = Worker(WorkerSettings(**settings | {"threads": threads}), key), ray.util.get_node_ip_address()
+        if not settings["threads"] and cpus < machine.hardware_threads():  # with a whole machine, it picks them itself
+            settings["threads"] = cpus
+        worker, host = Worker(WorkerSettings(**settings), key), ray.util.get_node_ip_address()
         listener = socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
         threading.Thread(target=worker.serve, args=[listener], daemon=True).start()
         return Address(host, listener.getsockname()[1])

@@ -75,7 +75,7 @@ def show(resources: Resources) -> str:
         f"{resources[kind]:g} {kind}{'s' * (resources[kind] != 1)}" for kind in ("CPU", "GPU") if kind in resources
     ]
     memory = [f"{show_size(int(resources['memory']))} of memory"] if "memory" in resources else []
-    return " and ".join(counts + memory) or "nothing"
+    return ", ".join(counts + memory)
 
 
 def _copies(bundle: Resources, node: Resources) -> int:

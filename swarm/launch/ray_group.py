@@ -17,7 +17,7 @@ try:
     os.environ.setdefault("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", "1")  # it takes SIGTERM for a crash, and aborts
     import ray
 except ModuleNotFoundError:
-    raise InputError("Ray is not installed: pip install 'swarm-infer[ray]', here and on every node") from None
+    raise InputError("Ray is not installed: install swarm with its extra `ray`, here and on every node") from None
 from ray._private.state import available_resources_per_node, total_resources_per_node
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
@@ -106,7 +106,7 @@ class Slot:
             raise WorkerError(f"Ray has no node yet for worker {self.name}, which needs {show(self._bundle)}") from None
         except ray.exceptions.RayError as error:
             lacks_code = any(kind in str(error) for kind in ("ModuleNotFoundError", "ImportError"))
-            remedy = "install the same swarm-infer on every node" if lacks_code else "see Ray's logs there"
+            remedy = "install the same swarm on every node" if lacks_code else "see Ray's logs there"
             raise WorkerError(f"worker {self.name} cannot start on {self._node()} ({gist(error)}): {remedy}") from None
         self._was_up = True
         return address

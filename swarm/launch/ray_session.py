@@ -27,8 +27,10 @@ def connect(address: str) -> None:
 
 def session() -> tuple[str, str] | None:
     """What tells one session from the next. With none open, any call to Ray would start a cluster."""
-    context = ray.get_runtime_context() if ray.is_initialized() else None
-    return context and (context.gcs_address, context.get_job_id())
+    if not ray.is_initialized():
+        return None
+    context = ray.get_runtime_context()
+    return context.gcs_address, context.get_job_id()
 
 
 def gist(error: BaseException) -> str:

@@ -30,6 +30,7 @@ def cluster():
         os.environ.pop("RAY_ADDRESS", None)
         os.environ.update(RAY_TMPDIR=folder, RAY_AUTH_TOKEN=secrets.token_hex(), RAY_USAGE_STATS_ENABLED="0")
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on Linux too, this keeps nodes on loopback
+        os.environ["RAY_worker_niceness"] = "0"  # or actors starve on a busy machine
         from ray.cluster_utils import Cluster
 
         cluster = Cluster(initialize_head=True, head_node_args={"include_dashboard": False})
@@ -200,7 +201,7 @@ def test_a_node_without_swarm_is_named(ray, cluster, model, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['swarm'] = None")
     with patch.dict(os.environ, PYTHONPATH=str(tmp_path)):
         node = cluster.add_node(num_cpus=2)
-    with pytest.raises(WorkerError, match=r"on Ray node 127.0.0.1 \(.*swarm.*\): install the same swarm-infer"):
+    with pytest.raises(WorkerError, match=r"on Ray node 127.0.0.1 \(.*swarm.*\): install the same swarm"):
         Swarm(model, ray="auto", threads=2)
     cluster.remove_node(node)
     wait_until(lambda: ray.cluster_resources()["CPU"] == 4)

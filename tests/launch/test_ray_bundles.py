@@ -64,5 +64,5 @@ def test_options_that_make_no_sense_are_refused(options, message):
 def test_without_ray_the_error_names_the_extra(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "ray", None)
     monkeypatch.delitem(sys.modules, "swarm.launch.ray_group", raising=False)
-    with pytest.raises(InputError, match=r"swarm-infer\[ray\]"):
+    with pytest.raises(InputError, match="extra `ray`"):
         Swarm(tmp_path, ray="auto")
