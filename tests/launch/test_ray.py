@@ -18,6 +18,7 @@ from support.daemons import wait_until
 from support.tiny import write_llama
 from swarm import InputError, Swarm, WorkerError
 from swarm.root.pipeline import Pipeline
+from swarm.wire.networks import interfaces
 
 pytestmark = pytest.mark.ray
 
@@ -26,11 +27,13 @@ GREEDY = {"temperature": 0, "max_tokens": 24, "ignore_end": True}
 
 @pytest.fixture(scope="module")
 def cluster():
+    if not all(each.is_loopback for each in interfaces()):
+        pytest.fail("Ray tries outside addresses: run unshare -n sh -c 'ip link set lo up && pytest -m ray'")
     with tempfile.TemporaryDirectory(prefix="ray") as folder, patch.dict(os.environ):  # short, for its sockets
         os.environ.pop("RAY_ADDRESS", None)
         os.environ.update(RAY_TMPDIR=folder, RAY_AUTH_TOKEN=secrets.token_hex(), RAY_USAGE_STATS_ENABLED="0")
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on Linux too, this keeps nodes on loopback
-        os.environ["RAY_worker_niceness"] = "0"  # or actors starve on a busy machine
+        os.environ.update(RAY_worker_niceness="0", RAY_raylet_start_wait_time_s="120")  # for a busy machine
         from ray.cluster_utils import Cluster
 
         cluster = Cluster(initialize_head=True, head_node_args={"include_dashboard": False})
