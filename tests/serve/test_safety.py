@@ -119,8 +119,9 @@ def test_a_full_queue_is_a_429_and_a_dropped_connection_frees_its_place(served, 
 def test_a_slip_in_any_model_or_option_stops_the_start(tiny):
     assert "two models would be called tiny" in refusal("serve", tiny, tiny, "--port", 0)
     assert "empty" in refusal("serve", tiny, "--port", 0, "--api-key", "")
-    with server(tiny, tiny.with_name("missing"), "--local", 1, ready=False) as served:
-        assert served.process.wait() == 1 and "There is no file or folder" in served.log
+    assert "There is no file or folder" in refusal("serve", tiny, tiny.with_name("missing"), "--port", 0)
+    with server(tiny, "--local", 1, "--memory", "1MB", ready=False) as served:
+        assert served.process.wait() == 1 and "Error: cannot load tiny" in served.log
 
 
 @pytest.mark.skipif(os.name == "nt", reason="a task's arguments are encoded")

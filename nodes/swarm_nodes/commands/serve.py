@@ -41,9 +41,11 @@ def serve(
     bound = Address(*listener.getsockname()[:2])
     key, is_own = choose_key(server.api_key, server.api_key_file, needed=not bound.is_loopback)
 
+    import asyncio
+
     from swarm_nodes.http.app import make_app
     from swarm_nodes.http.models import Models
-    from swarm_nodes.http.server import run
+    from swarm_nodes.http.server import serve_during
 
     offered = Models(models, options.keywords(), server.idle_unload)
     app = make_app(offered, key, server.queue)
@@ -52,4 +54,4 @@ def serve(
         here = bound._replace(host="localhost") if bound.host in ("0.0.0.0", "::") else bound
         terminal.write(f"API key: {key}\nThe page, with the key: http://{here}/#key={key}\n")
     log_to_standard_error()
-    run(app, listener, offered.keep())
+    asyncio.run(serve_during(offered.keep(), app, listener))

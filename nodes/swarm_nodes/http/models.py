@@ -36,12 +36,13 @@ class _Stay:
 
 class Models:
     def __init__(self, sources: Sequence[str], options: Mapping[str, Any], idle_seconds: float | None = None) -> None:
-        self._served = [Served(_name(source), source) for source in sources]
+        """Checks every model, and downloads no weights."""
+        self._options, self._idle_seconds = options, idle_seconds
+        self._one_at_a_time = _uses_daemons(Options(**options))
+        self._served = [Served(_name(each), each, _longest_context(each, options.get("context"))) for each in sources]
         names = [each.name for each in self]
         if twice := [name for name in names if names.count(name) > 1]:
             raise InputError(f"two models would be called {twice[0]}: give it once, or rename a file or folder")
-        self._options, self._idle_seconds = options, idle_seconds
-        self._one_at_a_time = _uses_daemons(Options(**options))
         self._stays: dict[Served, _Stay] = {}  # those that take new users
         self._turn = asyncio.Lock()  # to load or unload; first come, first served, so no model starves
         self.started = False  # the first model has been loaded
@@ -69,11 +70,7 @@ class Models:
                 stay.vacant.set()
 
     async def keep(self) -> NoReturn:
-        """Checks every model and loads the first, or raises. Then it unloads them as they become due."""
-        async with self._turn:
-            for served in self:
-                longest = await asyncio.to_thread(_longest_context, served)
-                served.longest_context = self._options.get("context", longest)
+        """Loads the first model, or raises. Then it unloads models as they become due."""
         async with self.using(self._served[0]):
             self.started = True
         while True:
@@ -128,7 +125,7 @@ class Models:
         await self._stays.pop(served).vacant.wait()
         llm, served.llm, served.state = served.llm, None, "unloaded"
         assert llm
-        served.longest_context = llm.plan.context
+        served.expected_context = llm.plan.context
         await llm.close()
         log.info("%s: unloaded, since %s", served.name, reason)
 
@@ -139,8 +136,11 @@ def _name(source: str) -> str:
     return path.name.removesuffix(".gguf") if path.exists() else source
 
 
-def _longest_context(served: Served) -> int:
-    return (outline_before_download(served.source) or open_checkpoint(served.source, served.note)).model.max_context
+def _longest_context(source: str, asked: int | None) -> int:
+    longest = (outline_before_download(source) or open_checkpoint(source)).model.max_context
+    if asked and asked > longest:
+        raise InputError(f"a context of {asked} tokens is more than the {longest} of {source}: ask for less")
+    return asked or longest
 
 
 def _uses_daemons(options: Options) -> bool:

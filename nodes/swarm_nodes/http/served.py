@@ -35,14 +35,14 @@ class Tally:
 class Served(Observer):
     """A loading thread replaces `notes` and `pushes` and never changes them, so the event loop can read them."""
 
-    def __init__(self, name: str, source: str) -> None:
+    def __init__(self, name: str, source: str, context: int) -> None:
         self.name, self.source, self.tally = name, source, Tally()
         self.state: Literal["unloaded", "loading", "ready"] = "unloaded"
         self.llm: AsyncSwarm | None = None  # while it is ready
         self.error: str | None = None  # why the last load failed
         self.notes: tuple[str, ...] = ()
         self.pushes: dict[Device, tuple[int, int]] = {}  # bytes sent, and to send
-        self.longest_context: int | None = None  # what a plan will give at most
+        self.expected_context = context  # the last plan's, or before any the most that one can give
         self._plan: Plan | None = None
 
     @property
@@ -51,8 +51,8 @@ class Served(Observer):
         return self.llm.plan if self.llm else self._plan if self.state == "loading" else None
 
     @property
-    def context(self) -> int | None:
-        return plan.context if (plan := self.plan) else self.longest_context
+    def context(self) -> int:
+        return plan.context if (plan := self.plan) else self.expected_context
 
     def begin_load(self) -> None:
         self.state, self.error, self.notes, self.pushes, self._plan = "loading", None, (), {}, None
