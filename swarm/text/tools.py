@@ -1,7 +1,7 @@
 """The functions that a caller offers to a model, given in OpenAI's shape."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,8 +47,10 @@ def toolset(definitions: Any, choice: Any) -> Toolset:
         raise InputError("two tools have the same name: rename one")
     if choice == "none":
         return Toolset({}, [])
-    forced = dict.fromkeys(_forced(choice, names))
-    tools = {each["name"]: _tool(each, each["name"] in forced) for each in functions}
+    if isinstance(choice, Mapping) and choice.get("type") == "allowed_tools":
+        choice, names = _allowed(choice.get("allowed_tools"), names)
+    shown, forced = set(names), dict.fromkeys(_forced(choice, names))
+    tools = {each["name"]: _tool(each, each["name"] in forced) for each in functions if each["name"] in shown}
     return Toolset(tools, [tools[name] for name in forced])
 
 
@@ -61,6 +63,14 @@ def _function(definition: Any, what: str) -> Mapping[str, Any]:
     return function
 
 
+def _allowed(given: Any, names: list[str]) -> tuple[Any, list[str]]:
+    """The choice that holds among some of the tools, and their names."""
+    if not (isinstance(given, Mapping) and isinstance(given.get("tools"), list | tuple)):
+        raise InputError('allowed_tools is malformed: give it a "mode" and a list of "tools"')
+    known = set(names)
+    return given.get("mode"), [_chosen(each, known) for each in given["tools"]]
+
+
 def _forced(choice: Any, names: list[str]) -> list[str]:
     if choice in (None, "auto"):
         return []
@@ -68,11 +78,13 @@ def _forced(choice: Any, names: list[str]) -> list[str]:
         raise InputError(f'tool_choice cannot be {choice!r:.100}: give "auto", "none", "required" or a function')
     if not names:
         raise InputError("tool_choice asks for a call, and there are no tools: give some")
-    if choice == "required":
-        return names
+    return names if choice == "required" else [_chosen(choice, names)]
+
+
+def _chosen(choice: Any, names: Container[str]) -> str:
     if (name := _function(choice, "tool_choice")["name"]) not in names:
         raise InputError(f"tool_choice names {name!r}, which is not among the tools: add it")
-    return [name]
+    return str(name)
 
 
 def _tool(function: Mapping[str, Any], forced: bool) -> Tool:

@@ -4,18 +4,22 @@ import json
 
 import pytest
 from anthropic.types import RawMessageStreamEvent
+from anthropic.types.beta.message_create_params import MessageCreateParamsBase
 from hypothesis import given
 from hypothesis import strategies as st
 from openai.types.chat import ChatCompletionChunk
 from openai.types.responses import ResponseStreamEvent
+from openai.types.responses.response_create_params import ResponseCreateParamsBase
 from pydantic import TypeAdapter
 
 from swarm import Answer, InputError, Piece
+from swarm.text.messages import checked
 from swarm.text.tool_calls import ToolCall, ToolCallDelta
+from swarm.text.tools import toolset
 from swarm_tools.dialects.chat import Chat
 from swarm_tools.dialects.completions import Completions
 from swarm_tools.dialects.messages import Messages
-from swarm_tools.dialects.parameters import PARAMETERS
+from swarm_tools.dialects.parameters import IGNORED, PARAMETERS, lookalike
 from swarm_tools.dialects.responses import Responses
 
 HI = [{"role": "user", "content": "Hi"}]
@@ -30,7 +34,10 @@ def text(words):
 @pytest.mark.parametrize("dialect", LEAST)
 @pytest.mark.parametrize(
     "extra",
-    [{"temprature": 0}, {"mirostat": 2}, {"grammar": "root"}, {"best_of": 2}, {"max_tokens": 1, "n_predict": 2}],
+    [
+        *({"temprature": 0}, {"mirostat": 2}, {"grammar": "root"}, {"best_of": 2}, {"max_tokens": 1, "n_predict": 2}),
+        *({"top_n_sigma": 1}, {"repeat_last_n": 64}, {"samplers": ["top_k"]}, {"enable_thinking": False}),
+    ],
     ids=str,
 )
 def test_a_parameter_that_is_not_honoured_is_refused(dialect, extra):
@@ -51,6 +58,8 @@ def test_a_parameter_that_is_not_honoured_is_refused(dialect, extra):
         (Completions, {"prompt": [[]]}, "not text"),
         (Responses, {"previous_response_id": "resp_1"}, "stores nothing"),
         (Responses, {"n": 2}, "'n'"),
+        (Responses, {"thinking": {"type": "disabled"}}, "'thinking'"),
+        (Messages, {"thread": {"type": "continue", "previous_message_id": "msg_1"}}, "stores nothing"),
         (Responses, {"input": [{"role": "user", "content": [{"type": "input_image"}]}]}, "input_image"),
         (Messages, {"response_format": {"type": "json_object"}}, "response_format"),
         (Messages, {"messages": [{"role": "user", "content": [{"type": "image"}]}]}, r"content\[0\].*image"),
@@ -63,7 +72,50 @@ def test_what_an_api_cannot_do_is_refused(dialect, extra, cause):
 
 def test_values_that_ask_for_nothing_pass():
     neutral = {"n": 1, "best_of": 1, "mirostat": 0, "stop": None, "tools": [], "logprobs": False, "max_tokens": -1}
+    neutral |= {"mirostat_tau": 5.0, "seed": -1}
     assert Chat(LEAST[Chat] | neutral | {"response_format": {"type": "text"}, "user": "me"}).options == {}
+
+
+@pytest.mark.parametrize(
+    ("dialect", "fields"), [(Responses, ResponseCreateParamsBase), (Messages, MessageCreateParamsBase)]
+)
+def test_no_field_of_the_clients_is_taken_for_a_slip(dialect, fields):
+    for name in fields.__annotations__.keys() - IGNORED:
+        assert lookalike(name) in (None, name), name
+    assert dialect(LEAST[dialect] | {"speed": "fast", "top_k": -1}).options["top_k"] == 0
+
+
+def test_only_allowed_tools_are_offered():
+    tools = [{"type": "function", "name": name} for name in ("read", "write")]
+    again = {"type": "additional_tools", "tools": tools}
+    choice = {"type": "allowed_tools", "mode": "required", "tools": [tools[1], {"type": "web_search"}]}
+    options = Responses({"input": [again, *HI], "tools": tools, "tool_choice": choice}).options
+    offered = toolset(options["tools"], options["tool_choice"])
+    assert list(offered.tools) == [tool.name for tool in offered.forced] == ["write"]
+
+
+def test_a_token_that_ends_a_call_and_begins_a_text_makes_no_second_call():
+    exchange = Messages(LEAST[Messages])
+    opening, ending = ToolCallDelta(0, "c", "read", '{"line": 1'), ToolCallDelta(0, arguments="}")
+    for piece in Piece("", 1, tool_calls=[opening]), Piece(".", 2, tool_calls=[ending]):
+        list(exchange.events(0, piece))
+    call, said = exchange.whole(Answer("", [1, 2], "tool_calls", 1, 1, 1))["content"]
+    assert (call["input"], said["text"]) == ({"line": 1}, ".")
+
+
+@pytest.mark.parametrize("arguments", ["[1]", '{"a": NaN}', '{"a": '])
+def test_a_tool_use_has_an_object_whatever_the_model_wrote(arguments):
+    answer = Answer("", [1], "tool_calls", 1, 1, 1, tool_calls=[ToolCall("c", "read", arguments)])
+    assert Messages(LEAST[Messages]).reply([answer])["content"][0]["input"] == {}
+
+
+def test_system_blocks_stay_apart_and_a_failed_call_says_so():
+    failed = {"type": "tool_result", "tool_use_id": "c", "content": "404", "is_error": True}
+    body = {"system": text("Be brief") + text("Use French"), "messages": [{"role": "user", "content": [failed]}]}
+    assert [each["content"] for each in checked(Messages(body).prompts[0])] == [
+        "Be brief\nUse French",
+        "The call failed:\n404",
+    ]
 
 
 def test_what_codex_sends():
@@ -125,7 +177,7 @@ def test_what_claude_code_sends():
     )
     system, _, result, user, reminder = exchange.prompts[0]
     assert (system["content"], user["content"], reminder["content"]) == ("Code.", text("Go on"), text("Linux"))
-    assert (result["role"], result["content"]) == ("tool", text("The tool Fetch is available.\n"))
+    assert (result["role"], result["content"]) == ("tool", text("The tool Fetch is available."))
     assert [tool["function"]["name"] for tool in exchange.options["tools"]] == ["Find", "Fetch"]
     assert (exchange.options["think"], exchange.skipped) == ("medium", ["the hosted tool web_search_20250305"])
 

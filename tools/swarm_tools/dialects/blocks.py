@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from swarm import Answer, Piece
+from swarm import Answer, InputError, Piece
 from swarm.generation.answers import Logprob
 from swarm_tools.dialects.exchange import Exchange, Json
 from swarm_tools.dialects.fields import Fields
@@ -77,7 +77,14 @@ class Blocks(Exchange):
 def _blocks(part: Answer | Piece, logprobs: list[Logprob]) -> list[Block]:
     said = Block("reasoning", part.reasoning), Block("text", part.text, logprobs=logprobs)
     calls = [Block("call", call.arguments, call.id or "", call.name or "") for call in part.tool_calls]
-    return [block for block in said if block.text] + calls
+    ending = [call for call in calls if not call.name]  # a token may finish a call and then go on with text
+    return ending + [block for block in said if block.text] + calls[len(ending) :]
+
+
+def refuse_state(holder: Fields, *names: str) -> None:
+    for name, value in holder.pick(*names).items():
+        if value:
+            raise InputError(f"this server stores nothing: leave {name} out, and send the whole conversation")
 
 
 def text_part(block: Fields, *, from_tool: bool = False) -> Json:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from swarm import Answer, AsyncSwarm, InputError, Piece
 from swarm_tools.dialects.fields import Fields
-from swarm_tools.dialects.parameters import LABELS, lookalike, shared_options, without_nulls
+from swarm_tools.dialects.parameters import FOREIGN, IGNORED, lookalike, shared_options, without_nulls
 
 Json = dict[str, Any]
 MOST_ANSWERS = 128  # to one request
@@ -33,8 +33,8 @@ class Exchange(ABC):
         self.options = shared_options(body)
         self.read(body)
         self.options = without_nulls(self.options)
-        for name in sorted(body.unread - LABELS):
-            if not self.lenient or lookalike(name):
+        for name in sorted(body.unread - IGNORED):
+            if not self.lenient or name in FOREIGN or lookalike(name):
                 raise InputError(f"the parameter {name[:50]!r} is not supported: leave it out")
             self.skipped.append(f"the field {name}")
         if not 1 <= (count := self.samples * len(self.prompts)) <= MOST_ANSWERS:

@@ -1,18 +1,18 @@
 """Anthropic's /v1/messages."""
 
-import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 
 from swarm import Answer
-from swarm_tools.dialects.blocks import Block, Blocks, text_part
+from swarm.text.cursor import parsed
+from swarm_tools.dialects.blocks import Block, Blocks, refuse_state, text_part
 from swarm_tools.dialects.exchange import Json
 from swarm_tools.dialects.fields import Fields
 from swarm_tools.dialects.parameters import EFFORTS, function, schema_of
 
 # Claude Code starts its system text with this line. It changes, so nothing after it could ever be reused.
 _BILLING_LINE = re.compile(r"\Ax-anthropic-billing-header:.*\n?")
+_FAILED = {"type": "text", "text": "The call failed:"}  # templates have no flag for that
 _THINKING = {None: False, "disabled": False, "enabled": True, "adaptive": True, "between_tools": True}
 _CHOICES = {None: None, "auto": "auto", "any": "required", "none": "none", "tool": None}
 _STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "tool_calls": "tool_use"}
@@ -25,6 +25,7 @@ _DELTAS = {
 
 class Messages(Blocks):
     def read(self, body: Fields) -> None:
+        refuse_state(body.part("thread"), "previous_message_id")
         self._functions: dict[str, Json] = {}
         for tool in body.parts("tools"):
             self._add_tool(tool)
@@ -63,7 +64,8 @@ class Messages(Blocks):
                     call = function(block.need("name", str), arguments=block.need("input", dict))
                     turn.setdefault("tool_calls", []).append({"id": block.need("id", str), **call})
                 case "tool_result":
-                    content = list(map(_result_part, block.blocks("content")))
+                    content = [_FAILED] if block.get("is_error", bool) else []
+                    content += map(_result_part, block.blocks("content"))
                     yield {"role": "tool", "tool_call_id": block.need("tool_use_id", str), "content": content}
                 case "tool_addition":
                     if (definition := block.part("tool").part("definition")).given:
@@ -110,13 +112,13 @@ class Messages(Blocks):
 
 
 def _system(blocks: list[Fields]) -> list[Json]:
-    text = "".join(_BILLING_LINE.sub("", text_part(block)["text"]) for block in blocks)
+    text = "\n".join(filter(None, (_BILLING_LINE.sub("", text_part(block)["text"]) for block in blocks)))
     return [{"role": "system", "content": text}] if text else []
 
 
 def _result_part(block: Fields) -> Json:
     if block.raw("type") == "tool_reference":  # what Claude Code's search for tools finds
-        return {"type": "text", "text": f"The tool {block.need('tool_name', str)} is available.\n"}
+        return {"type": "text", "text": f"The tool {block.need('tool_name', str)} is available."}
     return text_part(block, from_tool=True)
 
 
@@ -125,10 +127,9 @@ def _content(block: Block) -> Json:
         return {"type": "thinking", "thinking": block.text, "signature": ""}
     if block.kind == "text":
         return {"type": "text", "text": block.text}
-    call = {"type": "tool_use", "id": block.call_id, "name": block.name, "input": {}}
-    with suppress(ValueError):  # it has just begun, or max_tokens cut it short
-        call["input"] = json.loads(block.text)
-    return call
+    arguments = parsed(block.text)  # no object if it has just begun, was cut short or is broken
+    call = {"type": "tool_use", "id": block.call_id, "name": block.name}
+    return call | {"input": arguments if isinstance(arguments, dict) else {}}
 
 
 def _ending(answer: Answer) -> Json:

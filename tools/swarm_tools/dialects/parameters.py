@@ -17,22 +17,34 @@ SPELLINGS = {each.name: (each.name,) for each in dataclasses.fields(Sampling)} |
     "logit_bias": ("logit_bias",),
 }
 
+_MINUS_ONE = {"max_tokens": None, "top_k": 0, "seed": None}  # to llama.cpp: no limit, and a random seed
+
 # Not implemented, each with the values at which it asks for nothing.
 UNSUPPORTED: dict[str, tuple[Any, ...]] = {
     **dict.fromkeys(["best_of", "typical_p", "tfs_z", "length_penalty"], (1,)),
     **dict.fromkeys(["mirostat", "dry_multiplier", "xtc_probability", "dynatemp_range", "min_tokens"], (0,)),
+    **dict.fromkeys(["top_a", "n_probs", "min_keep", "no_repeat_ngram_size"], (0,)),
+    **dict.fromkeys(["top_n_sigma", "repeat_last_n"], (-1,)),
     **dict.fromkeys(["grammar", "suffix"], ("",)),
     **dict.fromkeys(["audio", "guided_json", "guided_regex", "guided_choice", "structured_outputs"], ()),
-    "functions": ([],),
+    **dict.fromkeys(["functions", "stop_token_ids"], ([],)),
     "function_call": ("none", "auto"),
     "modalities": (["text"],),
 }
 
-# These label a request, or only tune a cache.
-LABELS = frozenset(
+# These label a request, or only tune a cache, or a sampler that is refused when it is on.
+IGNORED = frozenset(
     {"user", "metadata", "client_metadata", "store", "service_tier", "safety_identifier", "stream_options"}
     | {"prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "cache_control", "cache_prompt"}
-    | {"prediction", "context_management"}
+    | {"prediction", "context_management", "speed"}
+    | {"mirostat_tau", "mirostat_eta", "xtc_threshold", "dynatemp_exponent"}
+    | {"dry_base", "dry_allowed_length", "dry_penalty_last_n", "dry_sequence_breakers"}
+)
+
+# These bear on the answer in some API or server, so one that does not read them must refuse them.
+FOREIGN = frozenset(
+    {"system", "instructions", "thinking", "reasoning", "enable_thinking", "text", "output_config", "output_format"}
+    | {"samplers", "compaction"}
 )
 
 # Every name that bears on an answer of /v1/chat/completions or /v1/completions.
@@ -62,9 +74,7 @@ def shared_options(body: Fields) -> dict[str, Any]:
         given = body.pick(*names)
         if any(value != options.setdefault(keyword, value) for value in given.values()):
             raise InputError(f"{' and '.join(given)} differ: give only one")
-    if options.get("max_tokens") == -1:  # llama.cpp's "no limit"
-        del options["max_tokens"]
-    return options
+    return options | {name: meaning for name, meaning in _MINUS_ONE.items() if options.get(name) == -1}
 
 
 def schema_of(format: Fields) -> dict[str, Any] | None:

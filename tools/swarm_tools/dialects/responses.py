@@ -6,14 +6,13 @@ from contextlib import suppress
 from itertools import count
 from typing import Any, NamedTuple
 
-from swarm import Answer, InputError
-from swarm_tools.dialects.blocks import Block, Blocks, text_part
+from swarm import Answer
+from swarm_tools.dialects.blocks import Block, Blocks, refuse_state, text_part
 from swarm_tools.dialects.chat import scored_tokens
 from swarm_tools.dialects.exchange import Json
 from swarm_tools.dialects.fields import Fields
 from swarm_tools.dialects.parameters import EFFORTS, function, schema_of, without_nulls
 
-_STATEFUL = "previous_response_id", "conversation", "prompt", "background"
 _ECHOED = "instructions", "metadata", "temperature", "top_p", "max_output_tokens"
 _ONE_STRING = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 _TEXT_EVENTS = {"reasoning": "reasoning_text", "text": "output_text"}
@@ -29,12 +28,10 @@ class _Tool(NamedTuple):
 
 class Responses(Blocks):
     def read(self, body: Fields) -> None:
-        for name, value in body.pick(*_STATEFUL).items():
-            if value:
-                raise InputError(f"this server stores nothing: leave {name} out, and send the conversation as input")
+        refuse_state(body, "previous_response_id", "conversation", "prompt", "background")
         if body.get("truncation", str) == "auto":
             raise body.unsupported("truncation")
-        self._numbers, self._tools, self._functions = count(), dict[str, _Tool](), list[Json]()
+        self._numbers, self._tools, self._functions = count(), dict[str, _Tool](), dict[str, Json]()
         instructions = body.get("instructions", str)
         self._messages: list[Json] = [{"role": "system", "content": instructions}] if instructions else []
         self._add_tools(body)
@@ -48,8 +45,8 @@ class Responses(Blocks):
         self.options |= {
             "logprobs": (top or 0) if scored else None,
             "schema": schema_of(shape.part("format")),
-            "tools": self._functions or None,
-            "tool_choice": function(_flat_name(body.part("tool_choice"))) if isinstance(choice, dict) else choice,
+            "tools": list(self._functions.values()) or None,
+            "tool_choice": _choice(body.part("tool_choice")) if isinstance(choice, dict) else choice,
             "parallel_tool_calls": body.get("parallel_tool_calls", bool),
             "think": body.part("reasoning").choice("effort", EFFORTS),
             "template_variables": body.get("chat_template_kwargs", dict),
@@ -68,7 +65,7 @@ class Responses(Blocks):
                 if grammar := tool.part("format").get("definition", str):
                     details["description"] = f"{details.get('description', '')}\nThe input's grammar:\n{grammar}"
                 self._tools[name] = _Tool(tool.need("name", str), namespace, kind == "custom")
-                self._functions.append(function(name, **details))
+                self._functions[name] = function(name, **details)
             else:
                 self.skipped.append(f"the hosted tool {kind}")
 
@@ -186,6 +183,13 @@ class Responses(Blocks):
 
     def _event(self, kind: str, **values: Any) -> Json:
         return {"type": f"response.{kind}", "sequence_number": next(self._numbers), **values}
+
+
+def _choice(given: Fields) -> Json:
+    if given.raw("type") != "allowed_tools":
+        return function(_flat_name(given))
+    tools = [function(_flat_name(tool)) for tool in given.parts("tools") if "name" in tool.given]
+    return {"type": "allowed_tools", "allowed_tools": {"mode": given.need("mode", str), "tools": tools}}
 
 
 def _flat_name(tool: Fields, namespace: str | None = None) -> str:
