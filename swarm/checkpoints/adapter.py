@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from swarm.checkpoints.adapter_patterns import ByModule
 from swarm.checkpoints.checkpoint import Checkpoint, LowRank, Tensor
 from swarm.checkpoints.config import Config
+from swarm.checkpoints.encodings import RAW
 from swarm.checkpoints.files import map_file, quoted, read_json, readable
 from swarm.checkpoints.safetensors_header import read_tensors
 from swarm.checkpoints.views import Reordered
@@ -94,6 +95,8 @@ def _merged(
     a, b = (stored.get(f"base_model.model.{module}.lora_{side}.weight") for side in "AB")
     if not a or not b or (a.rows, b.columns) != (rank, rank):
         raise ModelError(f"{config.source} lacks two factors of rank {rank:g} for {quoted(module)}; save it again")
+    if RAW in (a.encoding, b.encoding):
+        raise config.unsupported(f"factors of {quoted(module)} in U8", "save it again as floats")
     if len(bases) < len(names) or (b.rows, a.columns) != (sum(each.rows for each in bases), bases[0].columns):
         raise ModelError(
             f"{config.source} does not fit {checkpoint.name} at {quoted(module)}; use the model that it was trained on"

@@ -33,6 +33,7 @@ def base(tmp_path_factory):
         (QUERY, {"rank_pattern": {"(.|.)" * 30 + "x": 1}}, "short regular expressions"),
         (QUERY, {"extra_tensors": {"base_model.model.model.embed_tokens.lora_embedding_A": ONES}}, "lora_embedding_A"),
         (QUERY, {"extra_tensors": {"base_model.model.lm_head.lora_A.weight": ONES}}, "two factors"),
+        (QUERY, {"dtype": np.uint8}, "U8"),
         ({"vision_tower.layers.0.self_attn.q_proj": (128, 4, 128)}, {}, "vision_tower"),
         ({"model.layers.0.self_attn.q_proj": (64, 4, 128)}, {}, "does not fit"),
         ({"model.layers.2.self_attn.q_proj": (128, 4, 128)}, {}, "does not fit"),
