@@ -6,9 +6,11 @@ from itertools import islice
 
 import pytest
 
+from support.daemons import addresses, daemon
 from support.families import write_family
 from swarm import InputError, Swarm
 from swarm.generation.scheduler import Sequence
+from swarm.root.pipeline import Pipeline
 from swarm.speculation.speculator import Speculator
 from swarm_kernels.backend import PAGE_TOKENS
 
@@ -86,3 +88,24 @@ def test_a_recurrent_draft_model_changes_no_token(tmp_path, trio, monkeypatch):
         plain = llm.generate([5, 6, 7], **options).tokens
     with Swarm(model, workers=trio[:1], draft=write_family(tmp_path / "draft", "qwen3.5-moe")) as llm:
         assert llm.generate([5, 6, 7], **options).tokens == plain
+
+
+def test_recurrent_states_are_computed_again_after_a_device_is_lost(tmp_path, trio, monkeypatch):
+    """The prompts share an opening, so one starts from the other's snapshot both before the loss and after it."""
+    prompts, advance = [[*range(70), 1], [*range(70), 2, 3]], Pipeline.advance
+    model, options = write_family(tmp_path, "qwen3.5"), {"temperature": 0, "max_tokens": 40, "ignore_end": True}
+
+    def killing(pipeline, slots):
+        if any(slot.run.end > 90 for slot in slots):
+            monkeypatch.setattr(Pipeline, "advance", advance)
+            doomed.process.kill()
+        return advance(pipeline, slots)
+
+    with (
+        daemon("doomed") as doomed,
+        Swarm(model, workers=[trio[0], *addresses(doomed)], split="tensor", quant="none") as llm,
+    ):
+        expected = [llm.generate(prompt, **options).tokens for prompt in prompts]
+        monkeypatch.setattr(Pipeline, "advance", killing)
+        assert [answer.tokens for answer in llm.generate(prompts, **options)] == expected
+        assert len(llm.plan.devices) == 1
