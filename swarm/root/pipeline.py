@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from swarm.checkpoints.checkpoint import Checkpoint
+from swarm.errors import SwarmError
 from swarm.generation.candidates import Candidates, Want
 from swarm.generation.requests import Drawing, Request, Scoring
 from swarm.generation.scheduler import Slot
@@ -89,24 +90,37 @@ class Pipeline:
         return Step(self._epoch, batch, tuple(wants))
 
     def _deliver(self, slots: Slots, results: list[Result]) -> None:
-        """A drafted token stands if it is the one drawn, and only then do the logits after it count."""
+        """An error in one request's sampler, grammar or parser ends that request alone."""
         candidates = zip(*(result.candidates for result in results), strict=True)
         row = scored = 0
         for request, run, outputs, draft in slots:
             if run.count > 1 + len(draft) or not run.start:
                 self._tally.prompt_tokens += run.count
-            if isinstance(request, Drawing):
-                for index, parts in enumerate(list(islice(candidates, outputs))):
-                    if request.finished or (draft and index and request.tokens[-1] != draft[index - 1]):
-                        break
-                    if not request.note(parts):
-                        token = self._draw(request, row + index, parts)
-                        self._tally.generated_tokens += 1
-                        request.accept(token)
-            elif outputs and isinstance(request, Scoring):
-                request.accept(np.hstack([result.values[scored : scored + outputs] for result in results]))
-                scored += outputs
+            try:
+                if isinstance(request, Drawing):
+                    self._extend(request, row, list(islice(candidates, outputs)), draft)
+                elif outputs and isinstance(request, Scoring):
+                    scored += outputs
+                    request.accept(np.hstack([result.values[scored - outputs : scored] for result in results]))
+            except LinkError:
+                raise
+            except Exception as error:
+                failure = SwarmError(f"cannot go on with this request ({error!r}): try other options")
+                failure.__cause__ = error
+                request.end(failure)
             row += outputs
+
+    def _extend(
+        self, request: Drawing[Any], row: int, rows: Sequence[tuple[Candidates, ...]], draft: tuple[int, ...]
+    ) -> None:
+        """A drafted token stands if it is the one drawn, and only then do the logits after it count."""
+        for index, parts in enumerate(rows):
+            if request.finished or (draft and index and request.tokens[-1] != draft[index - 1]):
+                break
+            if not request.note(parts):
+                token = self._draw(request, row + index, parts)
+                self._tally.generated_tokens += 1
+                request.accept(token)
 
     def _draw(self, request: Drawing[Any], row: int, parts: Sequence[Candidates]) -> int:
         last = len(self._stages) - 1

@@ -10,7 +10,8 @@ from safetensors.numpy import load_file, save_file
 
 from support.daemons import addresses, daemon
 from support.tiny import write_llama
-from swarm import InputError, Swarm, WorkerError
+from swarm import InputError, Swarm, SwarmError, WorkerError
+from swarm.generation.sampling import Sampler
 from swarm.wire.messages import VERSION
 
 
@@ -101,3 +102,13 @@ def test_a_weight_that_is_nan(tmp_path, trio, tensor, finder, call, quant):
         fails(f"^worker {finder} .* nan.* weights are damaged"),
     ):
         call(llm, "Hello")
+
+
+def test_an_error_in_one_request_ends_no_other(tiny, trio, monkeypatch):
+    draw, options = Sampler.draw, {"temperature": 0, "max_tokens": 200, "ignore_end": True}
+    monkeypatch.setattr(Sampler, "draw", lambda sampler, parts: draw(sampler, parts if sampler.seed != 13 else []))
+    with Swarm(tiny, workers=trio[:1]) as llm:
+        first = next(stream := llm.generate("Hello", stream=True, **options))
+        with fails("cannot go on with this request .*ValueError", SwarmError):
+            llm.generate("Hello", seed=13)
+        assert [piece.token for piece in (first, *stream)] == llm.generate("Hello", **options).tokens
