@@ -4,26 +4,18 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 
 from swarm import Answer
-from swarm_tools.dialects.blocks import Block, Blocks, refuse_state, text_part
+from swarm_tools.dialects.blocks import Block, Blocks, refuse_state
 from swarm_tools.dialects.chat import scored_tokens
 from swarm_tools.dialects.exchange import Json
 from swarm_tools.dialects.fields import Fields
-from swarm_tools.dialects.parameters import EFFORTS, function, schema_of, without_nulls
+from swarm_tools.dialects.parameters import EFFORTS, schema_of, without_nulls
+from swarm_tools.dialects.responses_input import Input, Tool, tool_choice
 
 _ECHOED = "instructions", "metadata", "temperature", "top_p", "max_output_tokens"
-_ONE_STRING = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 _TEXT_EVENTS = {"reasoning": "reasoning_text", "text": "output_text"}
-
-
-class _Tool(NamedTuple):
-    """The model knows each tool as a function with one flat name."""
-
-    name: str
-    namespace: str | None = None
-    custom: bool = False  # it takes free text
 
 
 class Responses(Blocks):
@@ -31,78 +23,23 @@ class Responses(Blocks):
         refuse_state(body, "previous_response_id", "conversation", "prompt", "background")
         if body.get("truncation", str) == "auto":
             raise body.unsupported("truncation")
-        self._numbers, self._tools, self._functions = count(), dict[str, _Tool](), dict[str, Json]()
-        instructions = body.get("instructions", str)
-        self._messages: list[Json] = [{"role": "system", "content": instructions}] if instructions else []
-        self._add_tools(body)
-        given = body.raw("input")
-        for item in [Fields({"role": "user", "content": given})] if isinstance(given, str) else body.parts("input"):
-            self._add_item(item)
-        self.prompts = [self._messages]
-        choice, top, shape = body.raw("tool_choice"), body.get("top_logprobs", int), body.part("text")
+        self._numbers, self._input = count(), Input(body)
+        self.prompts = [self._input.messages]
+        self.skipped += self._input.skipped
+        top, shape = body.get("top_logprobs", int), body.part("text")
         scored = top or "message.output_text.logprobs" in (body.get("include", list) or ())
         self.skipped += [f"the field text.{name}" for name in shape.pick("verbosity")]
         self.options |= {
             "logprobs": (top or 0) if scored else None,
             "schema": schema_of(shape.part("format")),
-            "tools": list(self._functions.values()) or None,
-            "tool_choice": _choice(body.part("tool_choice")) if isinstance(choice, dict) else choice,
+            "tools": list(self._input.functions.values()) or None,
+            "tool_choice": tool_choice(body),
             "parallel_tool_calls": body.get("parallel_tool_calls", bool),
             "think": body.part("reasoning").choice("effort", EFFORTS),
             "template_variables": body.get("chat_template_kwargs", dict),
         }
         self._echo = {"tools": [], "tool_choice": "auto", "parallel_tool_calls": True}
         self._echo |= body.pick(*self._echo, *_ECHOED)
-
-    def _add_tools(self, holder: Fields, namespace: str | None = None) -> None:
-        for tool in holder.parts("tools"):
-            if (kind := tool.need("type", str)) == "namespace":
-                self._add_tools(tool, tool.need("name", str))
-            elif kind in ("function", "custom"):
-                details, name = tool.pick("description", "parameters", "strict"), _flat_name(tool, namespace)
-                if kind == "custom":
-                    details["parameters"] = _ONE_STRING
-                if grammar := tool.part("format").get("definition", str):
-                    details["description"] = f"{details.get('description', '')}\nThe input's grammar:\n{grammar}"
-                self._tools[name] = _Tool(tool.need("name", str), namespace, kind == "custom")
-                self._functions[name] = function(name, **details)
-            else:
-                self.skipped.append(f"the hosted tool {kind}")
-
-    def _add_item(self, item: Fields) -> None:
-        match item.get("type", str) or "message":
-            case "message":
-                role, content = item.need("role", str), list(map(text_part, item.blocks("content")))
-                if role == "assistant":
-                    self._assistant()["content"] += content
-                else:
-                    self._messages.append({"role": role, "content": content})
-            case "reasoning":
-                thoughts = item.parts("content") or item.parts("summary")
-                self._assistant()["reasoning_content"] = "".join(text_part(each)["text"] for each in thoughts)
-            case "function_call":
-                self._add_call(item, item.need("arguments", str))
-            case "custom_tool_call":
-                self._add_call(item, json.dumps({"input": item.need("input", str)}, ensure_ascii=False))
-            case "function_call_output" | "custom_tool_call_output":
-                content = [text_part(each, from_tool=True) for each in item.blocks("output")]
-                self._messages.append({"role": "tool", "tool_call_id": item.need("call_id", str), "content": content})
-            case "additional_tools":
-                self._add_tools(item)
-            case "web_search_call" | "tool_search_call" | "tool_search_output" as kind:
-                self.skipped.append(f"an item of type {kind}")
-            case _:
-                raise item.unsupported("type")
-
-    def _add_call(self, item: Fields, arguments: str) -> None:
-        call = {"id": item.need("call_id", str), **function(_flat_name(item), arguments=arguments)}
-        self._assistant().setdefault("tool_calls", []).append(call)
-
-    def _assistant(self) -> Json:
-        """The assistant's items in a row make one turn."""
-        if not self._messages or self._messages[-1]["role"] != "assistant":
-            self._messages.append({"role": "assistant", "content": []})
-        return self._messages[-1]
 
     def whole(self, answer: Answer) -> Json:
         cut = answer.finish_reason == "length"
@@ -172,8 +109,8 @@ class Responses(Blocks):
         own = {"type": "message", "role": "assistant"} if block.kind == "text" else {"type": "reasoning", "summary": []}
         return item | own | {"content": [_part(block)] if done else []}
 
-    def _tool(self, call: Block) -> _Tool:
-        return self._tools.get(call.name, _Tool(call.name))
+    def _tool(self, call: Block) -> Tool:
+        return self._input.tools.get(call.name, Tool(call.name))
 
     def _item_id(self, index: int) -> str:
         return f"item_{self.id}_{index}"
@@ -183,17 +120,6 @@ class Responses(Blocks):
 
     def _event(self, kind: str, **values: Any) -> Json:
         return {"type": f"response.{kind}", "sequence_number": next(self._numbers), **values}
-
-
-def _choice(given: Fields) -> Json:
-    if given.raw("type") != "allowed_tools":
-        return function(_flat_name(given))
-    tools = [function(_flat_name(tool)) for tool in given.parts("tools") if "name" in tool.given]
-    return {"type": "allowed_tools", "allowed_tools": {"mode": given.need("mode", str), "tools": tools}}
-
-
-def _flat_name(tool: Fields, namespace: str | None = None) -> str:
-    return "__".join(filter(None, [namespace or tool.get("namespace", str), tool.need("name", str)]))
 
 
 def _part(block: Block) -> Json:
