@@ -6,7 +6,7 @@ import tempfile
 from argparse import ArgumentParser
 from pathlib import Path
 
-from bench import batching, experts, formats, loading, push, quality, speed, unequal
+from bench import batching, experts, families, formats, interfaces, loading, push, quality, serving, speed, unequal
 from bench.chart import draw
 from bench.lab import Lab, Row
 from swarm.worker.settings import chosen_isa
@@ -19,12 +19,16 @@ GROUPS = {
     "lengths": speed.lengths,
     "shapes": speed.shapes,
     "experts": experts.experts,
+    "families": families.families,
     "types": formats.types,
     "q4": formats.own_q4,
     "streams": batching.streams,
     "replicas": batching.replicas,
     "speculation": batching.speculation,
     "delayed-speculation": batching.delayed_speculation,
+    "http": serving.http,
+    "crowd": serving.crowd,
+    "interfaces": interfaces.interfaces,
     "first-load": loading.first_load,
     "second-start": loading.second_start,
     "memory": loading.memory,

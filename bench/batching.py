@@ -17,20 +17,24 @@ from swarm.wire.address import PORT
 _STREAMS, _NEW_TOKENS, _ANSWER_TOKENS = 8, 32, 80
 
 
-def streams(lab: Lab) -> Iterator[Row]:
-    def theirs(flash: str) -> float:
-        sizes = "-npp", 1, "-ntg", _NEW_TOKENS, "-npl", _STREAMS, "-c", 2048, "-t", len(lab.cores), "-fa", flash
-        done = run(lab.programs / "llama-batched-bench", "-m", lab.gguf("1.7B"), *sizes, "--output-format", "jsonl")
+def their_streams(lab: Lab, size: str, count: int) -> float:
+    def rate(flash: str) -> float:
+        sizes = "-npp", 1, "-ntg", _NEW_TOKENS, "-npl", count, "-c", 256 * count, "-t", len(lab.cores), "-fa", flash
+        done = run(lab.programs / "llama-batched-bench", "-m", lab.gguf(size), *sizes, "--output-format", "jsonl")
         return float(next(json.loads(line) for line in done.stdout.splitlines() if line.startswith("{"))["speed_tg"])
 
+    return max(rate("on"), rate("off"))
+
+
+def streams(lab: Lab) -> Iterator[Row]:
     with Swarm(lab.gguf("1.7B"), local=1, threads=len(lab.cores)) as llm:
         llm.time_steps(0, 32, 1)
-        ours, *peers = take_turns(
+        rates = take_turns(
             lab.repeats,
             lambda: llm.time_steps(1, 0, _NEW_TOKENS, _STREAMS).decode_tokens_per_second,
-            *(partial(theirs, flash) for flash in ("on", "off")),
+            partial(their_streams, lab, "1.7B", _STREAMS),
         )
-    yield Row("1.7B, eight streams, decoding in all", "tokens/s", ours, max(peers))
+    yield Row("1.7B, eight streams, decoding in all", "tokens/s", *rates)
 
 
 def replicas(lab: Lab) -> Iterator[Row]:

@@ -3,10 +3,11 @@
 import json
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 SWARM_ROOT, SWARM_WORKER = (Path(sys.executable).with_name(name) for name in ("swarm-root", "swarm-worker"))
@@ -43,6 +44,12 @@ def run(*command: object) -> subprocess.CompletedProcess[str]:
     if done.returncode:
         raise RuntimeError(f"{command[0]} exited with {done.returncode}:\n{done.stderr[-2000:]}")
     return done
+
+
+def seconds(work: Callable[..., object], *arguments: object) -> float:
+    started = perf_counter()
+    work(*arguments)
+    return perf_counter() - started
 
 
 def swarm_root(*arguments: object) -> Any:

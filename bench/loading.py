@@ -9,17 +9,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from unittest.mock import patch
 
-from bench.lab import SWARM_ROOT, Lab, Row, background, run, swarm_root
+from bench.lab import SWARM_ROOT, Lab, Row, background, run, seconds, swarm_root
 from bench.speed import take_turns
 from swarm.home import cache_folder
 
 _FIRST_TOKEN = "Why is the sky blue, really", "--raw", "--max-tokens", 1, "--local", 1
-
-
-def _seconds(*command: object) -> float:
-    started = time.perf_counter()
-    run(*command)
-    return time.perf_counter() - started
 
 
 def first_load(lab: Lab) -> Iterator[Row]:
@@ -28,13 +22,13 @@ def first_load(lab: Lab) -> Iterator[Row]:
     def ours() -> float:
         shutil.rmtree(lab.scratch / "fresh", ignore_errors=True)
         with patch.dict(os.environ, SWARM_HOME=str(lab.scratch / "fresh")):
-            return _seconds(SWARM_ROOT, "run", folder, *_FIRST_TOKEN)
+            return seconds(run, SWARM_ROOT, "run", folder, *_FIRST_TOKEN)
 
     def theirs() -> float:
         if not lab.converter:
             return 0.0
-        converting = _seconds(*shlex.split(lab.converter), folder, "--outtype", "f16", "--outfile", converted)
-        return converting + _seconds(lab.programs / "llama-quantize", converted, quantized, "Q4_0", len(lab.cores))
+        converting = seconds(run, *shlex.split(lab.converter), folder, "--outtype", "f16", "--outfile", converted)
+        return converting + seconds(run, lab.programs / "llama-quantize", converted, quantized, "Q4_0", len(lab.cores))
 
     our_seconds, their_seconds = take_turns(lab.repeats, ours, theirs)
     note = "to the first token, compiling included; llama.cpp only converts and quantizes"
@@ -47,7 +41,7 @@ def second_start(lab: Lab) -> Iterator[Row]:
     kernels = {path: path.stat().st_mtime_ns for path in cache_folder("kernels").rglob("*.nbc")}
     peer = lab.programs / "llama-bench", "-m", model, "-p", 7, "-n", 0, "-r", 1, "--no-warmup", "-t", len(lab.cores)
     ours, theirs = take_turns(
-        lab.repeats, lambda: _seconds(SWARM_ROOT, "run", model, *_FIRST_TOKEN), lambda: _seconds(*peer)
+        lab.repeats, lambda: seconds(run, SWARM_ROOT, "run", model, *_FIRST_TOKEN), lambda: seconds(run, *peer)
     )
     pushed = swarm_root("run", model, *_FIRST_TOKEN)["bytes_pushed"]
     compiled = sum(kernels.get(path) != path.stat().st_mtime_ns for path in cache_folder("kernels").rglob("*.nbc"))
