@@ -40,5 +40,5 @@ def test_kernels_give_the_right_answers(arm, name, cpu, features):
     environment = os.environ | {"PYTHONPATH": paths, "NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
     emulator = "qemu-aarch64-static", "-cpu", cpu, "-L", "/usr/aarch64-linux-gnu", arm / "python/bin/python3.12"
     ignored = (f"--ignore=tests/kernels/test_{name}.py" for name in ("arm", "compiler", "instructions", "pool"))
-    tests = "-m", "pytest", "tests/kernels", *ignored, "-k", name, "-p", "no:cacheprovider"
+    tests = "-m", "pytest", "tests/kernels", *ignored, "-k", name
     subprocess.run([*emulator, *tests], cwd=PROJECT, env=environment, check=True)
