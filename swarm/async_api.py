@@ -5,6 +5,7 @@ import os
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
+from time import monotonic
 from typing import Any, Literal, Self, overload
 
 from swarm.api import Swarm
@@ -21,6 +22,7 @@ from swarm.root.status import Status
 from swarm.text.text import Text
 
 Later = Coroutine[Any, Any, Result]
+_BUNCH_SECONDS = 0.05  # faster pieces come several at a time: each waking of the loop takes a core from the model
 
 
 class Stream:
@@ -162,7 +164,12 @@ class AsyncSwarm:
             await _until(request, lambda request: request.has_news)
             for piece in request:
                 yield piece
-                await _until(request, lambda request: request.has_news)
+                if not request.has_news:
+                    await _until(request, partial(_has_news_after, monotonic() + _BUNCH_SECONDS))
+
+
+def _has_news_after(moment: float, request: Request[Any]) -> bool:
+    return request.finished or (request.has_news and monotonic() >= moment)
 
 
 async def _until(request: Request[Any], ready: Callable[[Request[Any]], bool]) -> None:
