@@ -33,7 +33,6 @@ def cluster():
         os.environ.pop("RAY_ADDRESS", None)
         os.environ.update(RAY_TMPDIR=folder, RAY_AUTH_TOKEN=secrets.token_hex(), RAY_USAGE_STATS_ENABLED="0")
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on Linux too, this keeps nodes on loopback
-        os.environ.update(RAY_worker_niceness="0", RAY_raylet_start_wait_time_s="120")  # for a busy machine
         from ray.cluster_utils import Cluster
 
         cluster = Cluster(initialize_head=True, head_node_args={"include_dashboard": False})
@@ -185,7 +184,7 @@ def test_a_small_or_busy_cluster_says_what_it_has(ray, model, monkeypatch):
     other = ray.util.placement_group([{"CPU": 1}] * 3)
     ray.get(other.ready())
     wait_until(lambda: ray.available_resources()["CPU"] == 1)
-    with pytest.raises(WorkerError, match="too busy for 2 workers, each with 1 CPU: it has 1 CPU "):
+    with pytest.raises(WorkerError, match="too busy for 2 workers, each with 1 CPU: it has 1 CPU,"):
         Swarm(model, ray="auto", ray_workers=2)
     ray.util.remove_placement_group(other)
 
