@@ -33,7 +33,9 @@ class Node:
         log = self._cleanup.enter_context((self.host.home / "log").open("a"))
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log, "bufsize": 0}
         environment = os.environ | self.host.environment | {"SWARM_KEY": "c4" * 32}
-        self.process = self._cleanup.enter_context(subprocess.Popen(self._command, env=environment, **pipes))
+        # Linux shares the CPU out by session, and each of these stands for a machine.
+        self.process = subprocess.Popen(self._command, env=environment, start_new_session=True, **pipes)
+        self._cleanup.enter_context(self.process)
         self._cleanup.callback(self.process.kill)
 
     def read_line(self) -> bytes:
