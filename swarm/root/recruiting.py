@@ -33,7 +33,8 @@ def recruit(
 def find_daemon(options: Options, key: bytes, note: Callable[[str], None], busy_too: bool) -> Found | None:
     """This machine's, if it can serve and the options ask for nothing that it was not started with."""
     one_here = sum(not isinstance(each, Address) and each.wanted for each in options.members()) == 1
-    daemon = search_here(key) if one_here and not (options.threads or options.memory) else None
+    as_it_is = not (options.threads or options.memory or options.device)
+    daemon = search_here(key) if one_here and as_it_is else None
     if daemon and (obstacle := daemon.obstacle(busy_too=busy_too)):
         note(f"Starting another worker on this machine, since {daemon} {obstacle}")
         return None

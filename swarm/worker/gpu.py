@@ -18,11 +18,14 @@ from swarm_kernels.cuda.check import Check
 if TYPE_CHECKING:
     from swarm_kernels.cuda.backend import CudaBackend
 
+_TRIAL = Trial(width=6144, prompt_rows=128, weight_bytes=1 << 30, prompt_passes=8)
+_SIMULATED_TRIAL = Trial(width=32, prompt_rows=3, weight_bytes=0)
+
 
 class Gpu:
     def __init__(self, device: str, cpu: Cpu) -> None:
         self._device, self._cpu, self._opening = device, cpu, threading.Lock()
-        self.trial = Trial(32, 3, 0) if is_simulated() else Trial(width=6144, prompt_rows=128, weight_bytes=1 << 30)
+        self.trial = _SIMULATED_TRIAL if is_simulated() else _TRIAL
         self._opened: Card | None = None
         self._latest: CudaBackend | None = None
         self._checked_formats: set[str] = set()

@@ -21,10 +21,11 @@ class Trial:
     width: int  # of square matrices
     prompt_rows: int
     weight_bytes: int  # for decoding to read: far more than the caches hold
+    prompt_passes: int = 1  # over the same weights, so that getting the rows there counts for little
 
 
 def time_kernels(backend: Backend[Any, Any], format: str, trial: Trial, seconds: float) -> Speed:
-    width, rows = max(trial.width, FORMATS[format].block_columns), trial.prompt_rows
+    width, rows, passes = max(trial.width, FORMATS[format].block_columns), trial.prompt_rows, trial.prompt_passes
     block = [MatrixShape(format, width, width)] * 3
     zeros = [np.zeros(FORMATS[format].shape(each.rows, each.columns), np.uint8) for each in block]
     block_bytes = sum(each.nbytes for each in zeros)
@@ -34,8 +35,10 @@ def time_kernels(backend: Backend[Any, Any], format: str, trial: Trial, seconds:
         backend.place(matrix, 0, 0, packed)  # memory that was never written would all be one page
     window = seconds / (_DECODING_WINDOWS + _PROMPT_WINDOWS)
     decoding = _steps_per_second(_record(backend, matrices, 1, width), 1, width, window, _DECODING_WINDOWS)
-    prompt = _steps_per_second(_record(backend, matrices[:3], rows, width), rows, width, window, _PROMPT_WINDOWS)
-    return Speed(decoding * blocks * block_bytes, prompt * rows * 3 * width * width)
+    prompt = _steps_per_second(
+        _record(backend, matrices[:3] * passes, rows, width), rows, width, window, _PROMPT_WINDOWS
+    )
+    return Speed(decoding * blocks * block_bytes, prompt * passes * rows * 3 * width * width)
 
 
 def _record(backend: Backend[Any, Any], matrices: list[Any], rows: int, width: int) -> Program:
@@ -45,7 +48,7 @@ def _record(backend: Backend[Any, Any], matrices: list[Any], rows: int, width: i
         gated, scaled = ops.linear(ops.rms_norm(x, gain, 1e-5), gate, up)
         x = ops.add(x, ops.linear(ops.gated(gated, scaled, "silu"), down)[0])
         ops.forget()
-    return ops.finish(x)
+    return ops.finish(ops.keep_output_rows(x))
 
 
 def _steps_per_second(program: Program, rows: int, width: int, window_seconds: float, windows: int) -> float:

@@ -157,9 +157,9 @@ def check_attention(backend, heads, exact, sinks, first, steps):
 @pytest.mark.parametrize(
     ("heads", "exact", "sinks", "first", "steps"),
     [
-        (attention.GROUPED, False, np.float32([-300, 0, 4, 300]), 24, (9, 1)),
+        (Heads(3, 2, 3, 2, 32, 0.2), False, np.float32([-300, 1, 300]), 24, (9, 1)),
         (Heads(1, 1, 1, 0, 96, 0.1), True, None, 255, (2,)),
-        (Heads(2, 1, 2, 0, 32, 0.2, window=5), False, None, 251, (9, 1)),
+        (Heads(2, 1, 2, 0, 32, 0.2, window=5), False, None, 254, (3,)),
     ],
 )
 def test_attention_matches_numpy(backend, heads, exact, sinks, first, steps):

@@ -53,10 +53,16 @@ def test_a_model_split_between_a_card_and_a_cpu_gives_the_recorded_logits(number
     assert all(0 < each.weight_bytes < each.memory_bytes for each in usage)
 
 
-@pytest.mark.parametrize("name", ["qwen3.5-moe"])
-def test_a_card_alone_gives_the_recorded_logits(pair, tmp_path, name):
-    with Swarm(write(tmp_path, name), workers=pair[1], quant="none", context=32) as llm:
-        check_logits(llm, name, 2)
+def test_a_daemons_card_runs_a_quantized_model_as_its_cpu_does_and_profiles_it(pair, tmp_path):
+    model, logits = (
+        write_llama(tmp_path, hidden_size=32, intermediate_size=32, num_attention_heads=1, num_key_value_heads=1),
+        [],
+    )
+    for address in pair:
+        with Swarm(model, workers=address, quant="q4", context=32, profile=True) as llm:
+            logits.append(llm.logits([5, 6]))
+            assert {"matmul", "attention", "other"} <= llm.usage()[0].prefill_seconds.keys()
+    np.testing.assert_allclose(*logits, atol=0.02 * np.abs(logits[0]).max())  # each rounds activations to 8 bits
 
 
 @pytest.mark.parametrize("split", ["tensor", "pipeline"])

@@ -40,10 +40,19 @@ def _device_count() -> int:
     return int(_call(driver.cuDeviceGetCount))
 
 
+def _attribute(number: int, name: str) -> int:
+    attribute = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+    return int(_call(driver.cuDeviceGetAttribute, attribute, _call(driver.cuDeviceGet, number)))
+
+
 def _capability(number: int) -> tuple[int, int]:
-    names, device = driver.CUdevice_attribute, _call(driver.cuDeviceGet, number)
-    major = _call(driver.cuDeviceGetAttribute, names.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device)
-    return major, _call(driver.cuDeviceGetAttribute, names.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)
+    return _attribute(number, "COMPUTE_CAPABILITY_MAJOR"), _attribute(number, "COMPUTE_CAPABILITY_MINOR")
+
+
+def rated_bytes_per_second(number: int) -> float:
+    """Its memory moves a bus's width of bits twice in each cycle. The clock is given in kHz."""
+    _call(driver.cuInit, 0)
+    return 2e3 * _attribute(number, "MEMORY_CLOCK_RATE") * _attribute(number, "GLOBAL_MEMORY_BUS_WIDTH") / 8
 
 
 def usable_cards() -> list[int]:

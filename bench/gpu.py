@@ -1,0 +1,59 @@
+"""python -m bench.gpu [--transformers PYTHON]: decoding on one card, beside its memory's bandwidth and transformers."""
+
+import json
+import os
+import tempfile
+from argparse import ArgumentParser
+from dataclasses import asdict, replace
+from pathlib import Path
+from statistics import median
+
+from bench.lab import run, swarm_root
+from bench.shapes import Shape, random_gguf
+from swarm_kernels.cuda.driver import rated_bytes_per_second
+
+LLAMA_8B = Shape(32, 4096, 32, 8, 14336, 128256)
+PROMPT_TOKENS, NEW_TOKENS = 512, 128
+TARGET = 0.7  # of the bandwidth
+
+
+def ours(model: Path, card: int, quant: str) -> tuple[float, float, int]:
+    """Tokens a second on the prompt and when decoding, and the bytes that a token reads."""
+    sizes = "--prompt-tokens", PROMPT_TOKENS, "--new-tokens", NEW_TOKENS, "--context", 1024
+    report = swarm_root("bench", model, "--local", 1, "--device", f"cuda:{card}", "--quant", quant, *sizes)
+    return report["prefill_tokens_per_second"], report["decode_tokens_per_second"], report["devices"][0]["weight_bytes"]
+
+
+def theirs(python: Path, shape: Shape, card: int) -> tuple[float, float, int]:
+    script = Path(__file__).with_name("gpu_transformers.py")
+    output = run(python, "-P", script, f"cuda:{card}", json.dumps(asdict(shape)), PROMPT_TOKENS, NEW_TOKENS).stdout
+    return tuple(json.loads(output))
+
+
+def main() -> None:
+    parser = ArgumentParser(description="Times random weights in the shape of Llama 3.1 8B on one card.")
+    parser.add_argument("--card", type=int, default=0)
+    parser.add_argument("--layers", type=int, default=LLAMA_8B.layers, help="fewer, for a card with less than 20 GB")
+    parser.add_argument("--transformers", type=Path, metavar="PYTHON", help="an interpreter that has it, and torch")
+    parser.add_argument("--repeats", type=int, default=3)
+    given = parser.parse_args()
+    shape, bandwidth = replace(LLAMA_8B, layers=given.layers), rated_bytes_per_second(given.card)
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["SWARM_HOME"] = scratch
+        model = random_gguf(Path(scratch) / "model.gguf", shape, "BF16")
+        runs = {
+            "swarm, q4": lambda: ours(model, given.card, "q4"),
+            "swarm, bf16": lambda: ours(model, given.card, "none"),
+        }
+        if given.transformers:
+            runs["transformers, bf16"] = lambda: theirs(given.transformers, shape, given.card)
+        rounds = [[measure() for measure in runs.values()] for _ in range(given.repeats)]
+    print(f"| | prompt, tokens/s | decoding, tokens/s | of {bandwidth / 1e9:.0f} GB/s; the target is {TARGET:.0%} |")
+    print("|---|--:|--:|--:|")
+    for name, results in zip(runs, zip(*rounds, strict=True), strict=True):
+        prompt, decoding, read_bytes = map(median, zip(*results, strict=True))
+        print(f"| {name} | {prompt:.0f} | {decoding:.1f} | {decoding * read_bytes / bandwidth:.0%} |")
+
+
+if __name__ == "__main__":
+    main()
