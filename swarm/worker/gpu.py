@@ -39,8 +39,9 @@ class Gpu:
         return self._latest
 
     def pools(self) -> tuple[Pool, ...]:
-        card = self._card()
-        return (Pool(card.identity, int(card.free_bytes() * (1 - OWNERS_MARGIN))),)
+        """The margin is of what a job holds too, or each new plan would take most of the last one's."""
+        card, used = self._card(), self.used_bytes()
+        return (Pool(card.identity, max(0, int((card.free_bytes() + used) * (1 - OWNERS_MARGIN)) - used)),)
 
     def used_bytes(self) -> int:
         return self._latest.used_bytes if self._latest else 0

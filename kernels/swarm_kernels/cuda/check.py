@@ -53,13 +53,19 @@ class Check:
 
     def _results(self, backend: Backend[Any, Any], width: int, work: Work) -> Iterator[NDArray[np.float32]]:
         rows, context, start = self._steps[0], sum(self._steps), 0
-        ops = backend.record(width, Capacity(rows, rows, pages_for(context), context, False, recurrent=True), 0, 1)
-        program = ops.finish(work(backend, ops, ops.inputs()))
+        ops = backend.record(width, Capacity(rows, rows, pages_for(context), context, False, recurrent=True), 0, 2)
+        program = ops.finish(ops.keep_output_rows(work(backend, ops, ops.inputs())))
         for rows in self._steps:
             end = start + rows
             run = Run(start, rows, tuple(range(pages_for(end))), states=(State(start, 0), State(end, 0)))
-            yield program.run(Batch((run,), _inputs(rows, width), ()), len)
+            yield program.run(Batch((run,), _inputs(rows, width), tuple(reversed(range(rows)))), _echo)
             start = end
+
+
+def _echo(parts: NDArray[Any]) -> int:
+    """Another device with the same partial sums."""
+    parts[1] = parts[0]
+    return 2
 
 
 def _normal(*shape: int) -> NDArray[np.float32]:
@@ -88,22 +94,24 @@ def product(format: str) -> Work:
 
 
 def _rowwise(_: Backend[Any, Any], ops: Ops, x: Any) -> Any:
+    x = ops.all_reduce(x)
     normed = ops.add_bias(ops.rms_norm(x, _normal(x.width), 1e-5), _normal(x.width))
     for activation in ACTIVATIONS:
         x = ops.add(x, ops.gated(ops.rms_norm(x, _normal(32), 1e-5, 32), normed, activation))
     return ops.weigh(ops.soft_cap(ops.scale(x, 0.5), 30.0), normed)
 
 
-def _heads(width: int) -> Heads:
+def _heads(width: int, group: int) -> Heads:
     size = min(width, 128)
-    return Heads(width // size, width // size, 1, 0, size, 1 / size)
+    return Heads(width // size, -(-width // size // group), group, 0, size, 1 / size)
 
 
-def _attention(_: Backend[Any, Any], ops: Ops, x: Any) -> Any:
-    heads = _heads(x.width)
+def _attention(backend: Backend[Any, Any], ops: Ops, x: Any) -> Any:
+    heads = _heads(x.width, 4)
     frequencies = tuple(np.geomspace(1, 1e-4, heads.size // 2).tolist())
-    key = ops.rotate(ops.rms_norm(x, _normal(x.width), 1e-5), frequencies)
-    return ops.attend(x, ops.store(key, x, heads), heads, _normal(heads.count))
+    (value,) = ops.linear(x, _matrix(backend, "f16", heads.kv_count * heads.size, x.width))
+    key = ops.rotate(ops.rms_norm(value, _normal(heads.size), 1e-5, heads.size), frequencies)
+    return ops.attend(x, ops.store(key, value, heads), heads, _normal(heads.count))
 
 
 def _experts(backend: Backend[Any, Any], ops: Ops, x: Any) -> Any:
@@ -112,7 +120,7 @@ def _experts(backend: Backend[Any, Any], ops: Ops, x: Any) -> Any:
 
 
 def _delta_net(_: Backend[Any, Any], ops: Ops, x: Any) -> Any:
-    heads = _heads(x.width)
+    heads = _heads(x.width, 1)
     weights = DeltaWeights(tuple(_normal(3, x.width, 4)), -np.abs(_normal(heads.count)), tuple(range(heads.count)))
     return ops.recur(x, x, x, x, x, heads, weights)
 
