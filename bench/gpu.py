@@ -9,10 +9,11 @@ from pathlib import Path
 from statistics import median
 
 from bench.lab import run, swarm_root
+from bench.random_files import VOCABULARY
 from bench.shapes import Shape, random_gguf
 from swarm_kernels.cuda.driver import rated_bytes_per_second
 
-LLAMA_8B = Shape(32, 4096, 32, 8, 14336, 128256)
+LLAMA_8B = Shape(32, 4096, 32, 8, 14336)
 PROMPT_TOKENS, NEW_TOKENS = 512, 128
 TARGET = 0.7  # of the bandwidth
 
@@ -25,13 +26,13 @@ def ours(model: Path, card: int, quant: str) -> tuple[float, float, int]:
 
 
 def theirs(python: Path, shape: Shape, card: int) -> tuple[float, float, int]:
-    script = Path(__file__).with_name("gpu_transformers.py")
-    output = run(python, "-P", script, f"cuda:{card}", json.dumps(asdict(shape)), PROMPT_TOKENS, NEW_TOKENS).stdout
+    script, sizes = Path(__file__).with_name("gpu_transformers.py"), asdict(shape) | {"vocabulary": VOCABULARY}
+    output = run(python, "-P", script, f"cuda:{card}", json.dumps(sizes), PROMPT_TOKENS, NEW_TOKENS).stdout
     return tuple(json.loads(output))
 
 
 def main() -> None:
-    parser = ArgumentParser(description="Times random weights in the shape of Llama 3.1 8B on one card.")
+    parser = ArgumentParser(description="Times the layers of Llama 3.1 8B, with random weights, on one card.")
     parser.add_argument("--card", type=int, default=0)
     parser.add_argument("--layers", type=int, default=LLAMA_8B.layers, help="fewer, for a card with less than 20 GB")
     parser.add_argument("--transformers", type=Path, metavar="PYTHON", help="an interpreter that has it, and torch")
