@@ -35,7 +35,10 @@ class Responder:
 def _bind(host: str) -> socket.socket:
     """Several workers on one machine share the port, and each hears every broadcast."""
     udp = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
-    udp.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT if sys.platform == "darwin" else socket.SO_REUSEADDR, 1)
+    if sys.platform == "darwin":
+        udp.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+    else:
+        udp.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     udp.setblocking(False)
     udp.bind((host, PORT))
     return udp
