@@ -27,6 +27,7 @@ def test_nodes_prints_devices_and_links(workers):
 def test_a_config_and_a_devices_file_are_enough(model, tmp_path):
     output = root("plan", shutil.copy(model / "config.json", tmp_path), "--devices", EXAMPLE).stdout
     assert "old desktop is left out: " in output and "Predicted from the figures in" in output
+    assert "leave out --ray" in refusal("plan", model, "--devices", EXAMPLE, "--ray", "auto")
 
 
 def test_no_weights_are_downloaded_to_plan_or_if_they_cannot_fit(model, tmp_path):

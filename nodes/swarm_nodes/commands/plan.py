@@ -34,8 +34,9 @@ def plan(
 
     settings = Options(**options.keywords())
     if devices:
-        if options.workers is not None or options.local or options.threads or options.memory:
-            raise InputError("--devices replaces real workers: leave out --workers, --local, --threads and --memory")
+        for name in "workers", "local", "threads", "memory", "device", "ray":
+            if getattr(options, name) is not None:
+                raise InputError(f"--devices replaces real workers: leave out --{name}")
         survey = read_devices(devices)
         chosen = Planning(open_outline(model), settings).imagined(survey)
     else:
