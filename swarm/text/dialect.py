@@ -36,9 +36,6 @@ class Dialect:
 
     def prompt(self, messages: list[Message], variables: Mapping[str, Any]) -> str:
         """Of `checked` messages. Only the template and the format of calls spell special tokens in it."""
-        if variables.get("tools") and self._needs_lesson:
-            listed = "\n".join(json.dumps(tool, ensure_ascii=False) for tool in variables["tools"])
-            messages = [{"role": "system", "content": _LESSON.format(tools=listed)}, *messages]
         messages = self._with_roles_fitted(messages)
         messages = self._with_calls_fitted(self._specials.escaped(messages))  # after joining, which could spell one
         return self._render(messages, self._specials.escaped(variables))
@@ -47,6 +44,11 @@ class Dialect:
     def format(self) -> Format | None:
         shown = self._shown(_round_trip(1), _TOOLS) or self._shown(_turns("user"), _TOOLS)
         return next((each for each in FORMATS if re.search(each.sign, shown)), None)
+
+    def lesson(self, tools: list[dict[str, Any]]) -> list[Message]:
+        """What goes before the conversation, if the template knows no tools."""
+        listed = "\n".join(json.dumps(tool, ensure_ascii=False) for tool in tools if self._needs_lesson)
+        return [{"role": "system", "content": _LESSON.format(tools=listed)}] if listed else []
 
     def format_for_tools(self) -> Format:
         if format := Hermes() if self._needs_lesson else self._shows_tools and self.format:

@@ -121,7 +121,8 @@ def chat_turn(text: Text, given: Sequence[Mapping[str, Any]], options: ChatOptio
     if tools.tools:
         variables["tools"] = [tool.definition for tool in tools.tools.values()]
     start = _continued(messages) if options.continue_last else None
-    prompt, thinking = dialect.prompt(messages, variables), dialect.thinking or USUAL
+    lesson = dialect.lesson(variables.get("tools", []))
+    prompt, thinking = dialect.prompt(lesson + messages, variables), dialect.thinking or USUAL
 
     if is_off := variables.get("enable_thinking") is False or start is not None:
         prompt = thinking.turned_off(prompt)

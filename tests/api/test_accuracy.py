@@ -10,7 +10,7 @@ from swarm.plan.plan import Replica
 from swarm.plan.shares import tensor_stage
 
 
-@pytest.mark.parametrize("workers", [1, 2, 3, 5, 11])
+@pytest.mark.parametrize("workers", [1, 3, 5, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, 11))])
 def test_smollm2_gives_the_recorded_logits_and_greedy_answer(check, workers):
     recorded = reference.load("smollm2-short")
     with Swarm(reference.SMOLLM2, local=workers, quant="none") as llm:
@@ -20,7 +20,7 @@ def test_smollm2_gives_the_recorded_logits_and_greedy_answer(check, workers):
     assert (answer.prompt_tokens, answer.tokens) == (len(recorded.tokens), recorded.greedy)
 
 
-@pytest.mark.parametrize("workers", [1, 3, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, 5, 11))])
+@pytest.mark.parametrize("workers", [2, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 3, 5, 11))])
 def test_smollm2_gives_the_recorded_logits_of_3000_tokens(check, workers):
     with Swarm(reference.SMOLLM2, local=workers, quant="none") as llm:
         check(llm, "smollm2-long")

@@ -45,9 +45,8 @@ def refusal(*arguments, program="swarm-root", **options):
     """The line with which a program fails. Only its plan may come before that."""
     result = finished(program, *arguments, **options)
     assert result.returncode > 0 and not result.stdout
-    (line,) = (
-        line for line in result.stderr.splitlines() if not line.startswith(("Plan", "  ", "Sending to", "Timing"))
-    )
+    planning = "Plan", "  ", "Leaving out", "Sending to", "Timing"
+    (line,) = (line for line in result.stderr.splitlines() if not line.startswith(planning))
     assert line.startswith("Error: ")
     return line
 
