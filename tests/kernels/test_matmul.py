@@ -64,7 +64,7 @@ def test_products_match_numpy_and_do_not_depend_on_the_row_count(multiply, name)
     x = exactly_quantizable(59, 2304)
     together = multiply(name, stored, x)
     assert_product(together, x, weights)
-    for rows in (1, 2, 3, 4, 5, 7, 13, 23, 24, 25, 28):
+    for rows in (1, 2, 3, 4, 5, 7, 13, 39, 40, 41, 44):
         np.testing.assert_array_equal(multiply(name, stored, x[-rows:]), together[-rows:])
 
 
@@ -72,7 +72,7 @@ def test_products_match_numpy_and_do_not_depend_on_the_row_count(multiply, name)
 @pytest.mark.parametrize("fill", [0x00, 0x7F, 0x80, 0xFF])
 def test_extreme_codes_do_not_overflow(multiply, isa, name, fill):
     stored, weights = random_weights(name, 16, 256, fill)
-    for rows in (2, 26):
+    for rows in (2, 42):
         x = np.resize([[127.0], [-127.0]], (rows, 1)) * np.full(256, 2.0**40)
         assert_product(multiply(name, stored, x), as_bytes(x, name, isa), weights)
 
@@ -83,7 +83,7 @@ def test_products_in_our_own_formats_match_numpy(multiply, name):
     stored = rng.integers(0, 256, (32, 512 // format.stored_columns, format.stored_bytes), np.uint8)
     stored[..., :2].view(np.float16)[:] = rng.normal(size=(*stored.shape[:2], 1))
     stored[..., -format.stored_columns :] %= 2**format.bits
-    for x in exactly_quantizable(3, 512), exactly_quantizable(25, 512):
+    for x in exactly_quantizable(3, 512), exactly_quantizable(41, 512):
         assert_product(multiply(name, stored, x), x, searched_values(name, stored))
 
 
@@ -104,7 +104,7 @@ def test_zeros_stay_zero_and_nan_stays_visible(multiply, name):
 
 
 @pytest.mark.parametrize("name", ["q4_0", "f16"])
-@pytest.mark.parametrize("rows", [1, 30])
+@pytest.mark.parametrize("rows", [1, 41])
 def test_a_matrix_without_columns_gives_zeros(backend, compute, name, rows):
     up, down = backend.allocate([MatrixShape(name, 0, 32), MatrixShape(name, 32, 0)])
     result = compute(lambda ops, x: ops.linear(ops.linear(x, up)[0], down)[0], np.ones((rows, 32)))

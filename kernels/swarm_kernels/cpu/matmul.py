@@ -20,7 +20,7 @@ from swarm_kernels.formats.layout import BLOCK_COLUMNS, PANEL_ROWS, IntegerForma
 from swarm_kernels.vector import F32, I8, Pointer, Value, loop, maximum, minimum, tiles, when
 
 STREAMS = 4
-_MANY_ROWS = 24
+_MANY_ROWS = 40
 _SHORT_STRIDE_COLUMNS, _LONG_STRIDE_COLUMNS = 256, 2048
 _LEAST_STRIDE_BYTES, _MOST_STRIDE_BYTES = 512, 32768  # of floats
 _FLOAT_COLUMNS = 8  # the floats' block, to this file
