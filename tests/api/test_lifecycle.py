@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from reference import SMOLLM2
-from support.daemons import wait_until
+from support.daemons import has_ended, wait_until
 from support.tiny import write_llama
 from swarm import Observer, Swarm, SwarmError
 from swarm.root.pipeline import Pipeline
@@ -143,10 +143,3 @@ def test_a_killed_root_leaves_no_process_and_a_daemon_frees_its_memory(tiny, dae
     wait_until(lambda: daemons[2].process.memory_info().rss < loaded_bytes - 0.9 * weight_bytes)
     with Swarm(tiny, workers=trio, split="tensor") as llm:
         assert llm.generate("Hello", **SHORT).tokens
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True

@@ -8,7 +8,7 @@ import pytest
 
 import reference
 from nodes.programs import root_json, worker
-from support.daemons import wait_until
+from support.daemons import has_ended, wait_until
 from support.families import FAMILIES, write_family
 from support.tiny import VARIANTS, write_llama
 from swarm import Swarm
@@ -30,7 +30,7 @@ def pair(number):
         yield re.fullmatch(
             rf"den is listening on (\S+) .*\nden-cuda{number} is listening on (\S+) .*\n", greetings
         ).groups()
-    wait_until(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
+    wait_until(lambda: has_ended(child))
 
 
 def write(folder, name):

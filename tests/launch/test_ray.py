@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from nodes.programs import refusal, root_json, started
-from support.daemons import wait_until
+from support.daemons import has_ended, wait_until
 from support.tiny import write_llama
 from swarm import InputError, Swarm, WorkerError
 from swarm.root.pipeline import Pipeline
@@ -136,8 +136,9 @@ def test_an_answer_outlives_a_node_and_its_worker_returns_on_a_new_one(ray, clus
 
     def advance_or_fail(pipeline, slots):
         if next(steps) == 9:
+            workers = actors()
             cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
-            wait_until(lambda: len(actors()) == 3)
+            wait_until(lambda: any(map(has_ended, workers)))  # an actor outlives its node by a moment
         return advance(pipeline, slots)
 
     with Swarm(model, ray="auto", ray_workers=4, quant="none", speculate="off") as llm:

@@ -1,17 +1,11 @@
 import signal
 import time
-from contextlib import suppress
 
 import psutil
 import pytest
 
 from nodes.programs import root_json, started
-
-
-def has_ended(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() == psutil.STATUS_ZOMBIE  # an orphan, in a container where nothing reaps them
-    return True
+from support.daemons import has_ended
 
 
 @pytest.mark.timeout(120)

@@ -2,7 +2,7 @@
 
 import os
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from unittest.mock import patch
 
@@ -33,6 +33,12 @@ def daemon(name="daemon", *, threads=1, memory=None, home=None, key=None):
 
 def addresses(*daemons):
     return [str(each.address) for each in daemons]
+
+
+def has_ended(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE  # an orphan, in a container where nothing reaps them
+    return True
 
 
 def wait_until(condition):
