@@ -1,6 +1,6 @@
 import pytest
 
-from serve.scripted import write_reciter
+from serve.scripted import write_caller
 from serve.serving import server
 from support.tiny import write_llama
 from swarm import Swarm
@@ -14,7 +14,7 @@ def tiny(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def reciter(tiny):
-    return write_reciter(tiny.with_name("reciter"), [("weather", {"city": "Oslo"}), ("weather", {"city": "Quito"})])
+    return write_caller(tiny.with_name("reciter"), [("weather", {"city": "Oslo"}), ("weather", {"city": "Quito"})])
 
 
 @pytest.fixture(scope="session")

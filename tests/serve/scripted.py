@@ -1,10 +1,8 @@
-"""A real checkpoint that recites: its layers add nothing, and its output matrix maps each word to the next."""
+"""A reciter that thinks, calls tools and uses their results."""
 
 import json
 
-import numpy as np
-
-from support.tiny import CONFIG, EOS_TOKEN, SPECIAL_TOKENS, random_weights, write_checkpoint
+from support.reciter import write_reciter
 
 # The last character of the prompt chooses what is recited.
 TEMPLATE = """\
@@ -24,34 +22,13 @@ Call these with <tool_call>{"name": NAME, "arguments": ARGUMENTS}</tool_call>: {
 THOUGHT, REMARK, CONCLUSION = "Two cities.", "Let me look.", "It is cold."
 
 
-def write_reciter(folder, calls):
+def write_caller(folder, calls):
     """It thinks, remarks and makes `calls`, which are (name, arguments). After a tool's result it concludes."""
     spelled = (json.dumps({"name": name, "arguments": arguments}) for name, arguments in calls)
     calling = "\n".join(f"<tool_call>\n{call}\n</tool_call>" for call in spelled)
     cuts = range(0, len(calling), 23)
     speech = ["Let me", " look.", *(calling[cut : cut + 23] for cut in cuts)]
-    chains = {"\n": ["<think>", "Two", " cities.", "</think>", *speech], ">": speech, "=": ["It is", " cold."]}
-    words = list(dict.fromkeys(word for chain in chains.values() for word in chain))
-    assert len(set(speech)) == len(speech), "a word can have only one successor"
-    ids = {chr(byte): byte for byte in range(256)} | SPECIAL_TOKENS
-    ids |= {word: 259 + number for number, word in enumerate(words) if word not in ids}
-
-    config = CONFIG | {"tie_word_embeddings": False, "vocab_size": 320, "max_position_embeddings": 1 << 17}
-    weights = random_weights(config, 0)
-    for name in weights:
-        if name.endswith(("o_proj.weight", "down_proj.weight", "lm_head.weight")):
-            weights[name] *= 0
-    weights["model.norm.weight"][:] = 1
-    for start, chain in chains.items():
-        for word, successor in zip([start, *chain], [*chain, EOS_TOKEN], strict=True):
-            weights["lm_head.weight"][ids[successor]] += 4 * weights["model.embed_tokens.weight"][ids[word]]
-    folder = write_checkpoint(folder, config, {name: each.astype(np.float32) for name, each in weights.items()})
-
-    tokenizer = json.loads((folder / "tokenizer.json").read_text())
-    vocabulary = tokenizer["model"]["vocab"]
-    symbols = list(vocabulary)
-    vocabulary |= SPECIAL_TOKENS | {"".join(symbols[byte] for byte in word.encode()): ids[word] for word in words}
-    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
-    (folder / "tokenizer_config.json").write_text(json.dumps({"eos_token": EOS_TOKEN, "chat_template": TEMPLATE}))
+    answers = {"\n": ["<think>", "Two", " cities.", "</think>", *speech], "=": ["It is", " cold."]}
+    folder = write_reciter(folder, answers, TEMPLATE, max_position_embeddings=1 << 17)
     (folder / "generation_config.json").write_text('{"do_sample": false}')
     return folder

@@ -8,10 +8,11 @@ import numpy as np
 from support.tiny import CHAT_TEMPLATE, CONFIG, EOS_TOKEN, SPECIAL_TOKENS, random_weights, write_checkpoint
 
 WIDTH = 320  # an axis for each token
+TEMPLATE = CHAT_TEMPLATE + "{{ '<think></think>' if enable_thinking is false }}{{ messages[-1].content[-1] }}"
 
 
-def write_reciter(folder, answers, **config_overrides):
-    """`answers` has a list of tokens' texts for each last character of a message. A token that comes twice loops."""
+def write_reciter(folder, answers, template=TEMPLATE, **config_overrides):
+    """`answers` has a list of tokens' texts for each last character of a prompt. A token that comes twice loops."""
     texts = dict.fromkeys(text for answer in answers.values() for text in answer)
     ids = dict(zip(texts, itertools.count(max(SPECIAL_TOKENS.values()) + 1)))
     following = {}
@@ -31,6 +32,5 @@ def write_reciter(folder, answers, **config_overrides):
     plain = tokenizer["added_tokens"][0] | {"special": False}
     tokenizer["added_tokens"] += [plain | {"id": token, "content": text} for text, token in ids.items()]
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
-    cue = "{{ '<think></think>' if enable_thinking is false }}{{ messages[-1].content[-1] }}"
-    (folder / "chat_template.jinja").write_text(CHAT_TEMPLATE + cue)
+    (folder / "chat_template.jinja").write_text(template)
     return folder
