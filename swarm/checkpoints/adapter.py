@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +13,8 @@ from swarm.checkpoints.adapter_patterns import ByModule
 from swarm.checkpoints.checkpoint import Checkpoint, LowRank, Tensor
 from swarm.checkpoints.config import Config
 from swarm.checkpoints.encodings import RAW
-from swarm.checkpoints.files import map_file, quoted, read_json, readable
+from swarm.checkpoints.files import expanded, quoted, read_json, readable
+from swarm.checkpoints.mapped import map_file
 from swarm.checkpoints.safetensors_header import read_tensors
 from swarm.checkpoints.views import Reordered
 from swarm.errors import ModelError
@@ -46,7 +46,7 @@ _KNOWN_OPTIONS = {
 
 
 def with_adapter(checkpoint: Checkpoint, folder: str | os.PathLike[str]) -> Checkpoint:
-    path = Path(os.path.expanduser(folder))  # noqa: PTH111 (Path's own method raises on an unknown user)
+    path = expanded(folder)
     with readable(folder):
         if missing := [file for file in (CONFIG, WEIGHTS) if not (path / file).is_file()]:
             raise ModelError(f"{path} has no {missing[0]}; pass the folder of a PEFT adapter, saved as safetensors")

@@ -7,7 +7,8 @@ from swarm.checkpoints.checkpoint import Checkpoint, Tensor
 from swarm.checkpoints.config import Config
 from swarm.checkpoints.families import family_of
 from swarm.checkpoints.families.family import Family
-from swarm.checkpoints.files import damaged, map_file, quoted, read_json
+from swarm.checkpoints.files import damaged, quoted, read_json
+from swarm.checkpoints.mapped import map_file
 from swarm.checkpoints.safetensors_header import read_tensors
 from swarm.checkpoints.tensors import match_tensors
 from swarm.errors import ModelError

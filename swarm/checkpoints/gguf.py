@@ -6,10 +6,11 @@ from pathlib import Path
 from swarm.checkpoints.checkpoint import Checkpoint
 from swarm.checkpoints.config import Config
 from swarm.checkpoints.families import family_of_gguf
-from swarm.checkpoints.files import MappedFile, damaged
+from swarm.checkpoints.files import damaged
 from swarm.checkpoints.gguf_config import ROPE_TENSORS, as_config
 from swarm.checkpoints.gguf_header import Header
 from swarm.checkpoints.gguf_parts import read_parts, stored_tensors
+from swarm.checkpoints.mapped import MappedFile
 from swarm.checkpoints.tensors import match_tensors
 
 _TENSOR_NAMES = {

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from swarm.checkpoints.files import MappedFile, StoredTensor, damaged, quoted
+from swarm.checkpoints.files import damaged, quoted
+from swarm.checkpoints.mapped import MappedFile, StoredTensor
 from swarm.errors import ModelError
 
 MAGIC = b"GGUF"

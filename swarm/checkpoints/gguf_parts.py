@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from swarm.checkpoints.checkpoint import Tensor
-from swarm.checkpoints.files import MappedFile, damaged, map_file
+from swarm.checkpoints.files import damaged
 from swarm.checkpoints.gguf_header import Header, read_header
+from swarm.checkpoints.mapped import MappedFile, map_file
 from swarm.errors import ModelError
 
 _PART = re.compile(r"(?P<stem>.*)-\d{5}-of-(?P<count>(?!0{5})\d{5})\.gguf", re.DOTALL)

@@ -10,8 +10,8 @@ from huggingface_hub import get_session, hf_hub_url
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
 from numpy.typing import NDArray
 
-from swarm.checkpoints.files import MappedFile
 from swarm.checkpoints.gguf_header import MAGIC, MAX_HEADER_BYTES, Header, read_header
+from swarm.checkpoints.mapped import MappedFile
 from swarm.errors import ModelError
 
 _ONES = np.ones(4096, np.float32).view(np.uint8)

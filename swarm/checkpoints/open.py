@@ -3,11 +3,10 @@
 import os
 import re
 from collections.abc import Callable
-from pathlib import Path
 
 from swarm.checkpoints.checkpoint import Checkpoint
 from swarm.checkpoints.config import Config
-from swarm.checkpoints.files import read_json, readable
+from swarm.checkpoints.files import expanded, read_json, readable
 from swarm.checkpoints.folder import CONFIG, open_folder
 from swarm.checkpoints.gguf import open_gguf
 from swarm.checkpoints.outline import outline
@@ -28,7 +27,7 @@ def open_checkpoint(model: str | os.PathLike[str], notify: Callable[[str], None]
 def open_outline(model: str | os.PathLike[str]) -> Checkpoint:
     """For planning: as `open_checkpoint`, but config.json or a folder with it is enough, and no weights are fetched."""
     with readable(model):
-        path = _path(model)
+        path = expanded(model)
         if (config := path if path.suffix == ".json" else path / CONFIG).is_file():
             return outline(Config(str(model), read_json(config)))
         return outline_before_download(model) or open_checkpoint(model)
@@ -42,7 +41,7 @@ def outline_before_download(model: str | os.PathLike[str]) -> Checkpoint | None:
 
 
 def _open(model: str | os.PathLike[str], notify: Callable[[str], None]) -> Checkpoint:
-    path = _path(model)
+    path = expanded(model)
     if path.is_dir():
         folder = path.absolute()
         return open_folder(folder, folder.name)
@@ -59,16 +58,12 @@ def _open(model: str | os.PathLike[str], notify: Callable[[str], None]) -> Check
     return open_hub_folder(hub_id["repository"], notify)
 
 
-def _path(model: str | os.PathLike[str]) -> Path:
-    return Path(os.path.expanduser(model))  # noqa: PTH111 (Path's own method raises on an unknown user)
-
-
 def _hub_id(model: str | os.PathLike[str]) -> re.Match[str] | None:
     return _HUB_ID.fullmatch(model) if isinstance(model, str) and not model.endswith((".gguf", ".json")) else None
 
 
 def _missing_hub_id(model: str | os.PathLike[str]) -> re.Match[str] | None:
-    if _path(model).exists() or not (hub_id := _hub_id(model)):
+    if expanded(model).exists() or not (hub_id := _hub_id(model)):
         return None
     from swarm.checkpoints.hub import is_cached
 

@@ -3,7 +3,8 @@
 from typing import Any
 
 from swarm.checkpoints.checkpoint import Tensor
-from swarm.checkpoints.files import MAX_JSON_BYTES, MappedFile, StoredTensor, damaged, parse_json, quoted
+from swarm.checkpoints.files import MAX_JSON_BYTES, damaged, parse_json, quoted
+from swarm.checkpoints.mapped import MappedFile, StoredTensor
 
 _MAX_AXES = 8
 
