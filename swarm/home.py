@@ -13,9 +13,8 @@ def settings_folder() -> Path:
 
 def cache_folder(name: str = "") -> Path:
     home = os.environ.get("SWARM_HOME")
-    return (
-        Path(home).expanduser() / "cache" if home else platformdirs.user_cache_path("swarm", appauthor=False)
-    ) / name
+    cache = Path(home).expanduser() / "cache" if home else platformdirs.user_cache_path("swarm", appauthor=False)
+    return cache / name
 
 
 def write_private(path: Path, text: str) -> None:

@@ -15,8 +15,6 @@ def parse_size(size: int | str) -> int:
 
 
 def show_size(size_bytes: float) -> str:
-    return (
-        f"{size_bytes / 1e9:.2f} GB"
-        if size_bytes >= 1e9
-        else f"{size_bytes / 1e6:.{0 if size_bytes >= 1e7 else 1}f} MB"
-    )
+    if size_bytes >= 1e9:
+        return f"{size_bytes / 1e9:,.2f} GB"
+    return f"{size_bytes / 1e6:.{0 if size_bytes >= 1e7 else 1}f} MB"

@@ -25,6 +25,7 @@ from swarm.checkpoints.gguf import gguf_checkpoint
 from swarm.checkpoints.gguf_preview import preview_part
 from swarm.checkpoints.hub_files import TEXT_FILES, TOKENIZERS, find_gguf, gguf_types
 from swarm.errors import ModelError
+from swarm.sizes import show_size
 
 _TIMEOUT_SECONDS = 15
 
@@ -115,14 +116,10 @@ def _announce(name: str, size_bytes: int, notify: Callable[[str], None]) -> None
     free_bytes = shutil.disk_usage(cache).free
     if size_bytes > free_bytes:
         raise ModelError(
-            f"{name} needs {_size(size_bytes)} of disk and {cache} has {_size(free_bytes)} free; "
+            f"{name} needs {show_size(size_bytes)} of disk and {cache} has {show_size(free_bytes)} free; "
             "make room, or point HF_HOME at a larger disk"
         )
-    notify(f"Downloading {name} ({_size(size_bytes)}) to {cache}")
-
-
-def _size(size_bytes: int) -> str:
-    return f"{size_bytes / 1e9:,.1f} GB" if size_bytes >= 1e9 else f"{size_bytes / 1e6:.1f} MB"
+    notify(f"Downloading {name} ({show_size(size_bytes)}) to {cache}")
 
 
 @contextmanager

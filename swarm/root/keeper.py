@@ -12,7 +12,7 @@ from swarm.generation.requests import Request
 from swarm.root.draft_model import DraftModel
 from swarm.root.engine import Engine
 from swarm.root.loaded import ClosedError, LoadedModel
-from swarm.root.loading import Placement
+from swarm.root.placement import Placement
 from swarm.root.router import Router
 from swarm.root.setbacks import Setbacks
 from swarm.root.status import SwarmState

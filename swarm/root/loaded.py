@@ -15,11 +15,11 @@ from swarm.plan.plan import Plan
 from swarm.plan.planner import NoRoomError
 from swarm.plan.survey import ROOT, UNREACHABLE, Speed, Survey
 from swarm.root.crew import Crew
-from swarm.root.loading import Placement
 from swarm.root.members import Member
 from swarm.root.observer import Observer
 from swarm.root.pace import Pace
 from swarm.root.pipeline import Tally
+from swarm.root.placement import Placement
 from swarm.root.planning import Planning
 from swarm.root.team import Team
 from swarm.root.vitals import BEAT_SECONDS

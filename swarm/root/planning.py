@@ -113,11 +113,8 @@ class Planning:
         for quant in _SMALLER:
             if (formats := Packer(self._checkpoint, quant).formats) != goal.formats:
                 quants[f"--quant {quant}"] = replace(goal, formats=formats, exact=False)
-        splits = (
-            {}
-            if goal.split == "auto" or self._options.in_equal_shares
-            else {"--split auto": replace(goal, split="auto")}
-        )
+        is_forced = goal.split != "auto" and not self._options.in_equal_shares
+        splits = {"--split auto": replace(goal, split="auto")} if is_forced else {}
         for changes in contexts, quants, splits:
             for option, changed in changes.items():
                 if self._fits(changed, survey, self._options.replicas):

@@ -200,9 +200,7 @@ class Result:
 class Partial:
     """Partial sums, between workers."""
 
-    exchange: (
-        bytes  # counts the link's exchanges in 8 bytes, so that a step out of line is an error and never a wrong sum
-    )
+    exchange: bytes  # the link's count of them, in 8 bytes: a step out of line is an error, and never a wrong sum
     data: bytes
 
 

@@ -99,7 +99,7 @@ def test_a_download_larger_than_the_disk_does_not_start(hub, repository, output_
     write_llama(repository)
     hub.claimed_sizes["model.safetensors"] = 10**18
     (line,) = output_of("owner/model")
-    assert "needs 1,000,000,000.0 GB of disk" in line
+    assert "needs 1,000,000,000.00 GB of disk" in line
     assert hub.downloads == ["config.json"]
 
 

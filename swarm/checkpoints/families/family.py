@@ -17,9 +17,7 @@ class Gguf:
 
     architecture: str
     adjacent_rope_pairs: bool = False  # it reorders the rows of queries and keys
-    options: Mapping[str, str] = field(
-        default_factory=dict
-    )  # metadata keys: config.json's, or "" if `implied` reads it
+    options: Mapping[str, str] = field(default_factory=dict)  # each key's name in config.json; "" if `implied` reads it
     implied: Callable[[Config], Mapping[str, Any]] = lambda options: {}  # settings that it leaves out
     tensor_names: Names = field(default_factory=dict)
     other_names: Names = field(default_factory=dict)
