@@ -19,11 +19,11 @@ from swarm.checkpoints.checkpoint import Checkpoint
 from swarm.checkpoints.config import Config
 from swarm.checkpoints.encodings import SUPPORTED_TYPES, is_supported_mix
 from swarm.checkpoints.families import family_of_gguf
-from swarm.checkpoints.files import check_size, read_json
+from swarm.checkpoints.files import check_size, quoted, read_json
 from swarm.checkpoints.folder import CONFIG, INDEX, describe, weight_files
 from swarm.checkpoints.gguf import gguf_checkpoint
 from swarm.checkpoints.gguf_preview import preview_part
-from swarm.checkpoints.hub_files import TEXT_FILES, TOKENIZERS, find_gguf, gguf_types
+from swarm.checkpoints.hub_files import TOKENIZERS, find_gguf, gguf_types, text_files
 from swarm.errors import ModelError
 from swarm.sizes import show_size
 
@@ -43,7 +43,7 @@ def download_folder(repository: str, notify: Callable[[str], None]) -> Path:
 
         if INDEX in sizes:
             hf_hub_download(repository, INDEX, revision=commit)
-        wanted = [file for file in TEXT_FILES if file in sizes] + weight_files(repository, snapshot, sizes)
+        wanted = text_files(sizes) + weight_files(repository, snapshot, sizes)
         if sizes.keys().isdisjoint(TOKENIZERS):
             raise ModelError(f"{repository} has no {' or '.join(TOKENIZERS)}; use a copy of the model that has one")
         if missing := [file for file in wanted if not (snapshot / file).is_file()]:
@@ -129,24 +129,29 @@ def _explained(repository: str) -> Iterator[None]:
         yield
     except ModelError:
         raise
-    except errors.GatedRepoError as error:
-        raise ModelError(
-            f"{repository} is gated; accept its terms at {constants.ENDPOINT}/{repository}, then run `hf auth login`"
-        ) from error
-    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
-        raise ModelError(
-            f"{repository} is neither a path here nor a model on the hub; "
-            "check the spelling, or run `hf auth login` if it is private"
-        ) from error
-    except errors.OfflineModeIsEnabled as error:
-        raise ModelError(f"{repository} is not fully downloaded and HF_HUB_OFFLINE is set; unset it") from error
-    except errors.HfHubHTTPError as error:
-        raise ModelError(
-            f"The hub answered {error.response.status_code} for {repository}; "
-            "check the spelling and your token (`hf auth login`), or try again later"
-        ) from error
+    except errors.LocalEntryNotFoundError as error:  # what the client makes of most refusals and of a lost connection
+        raise ModelError(_explanation(repository, error.__cause__ or error)) from error
     except Exception as error:  # the client's transports, httpx and Xet, share no narrower base class
-        cause = str(error).partition("\n")[0] or type(error).__name__
-        raise ModelError(
-            f"Cannot download {repository} from {constants.ENDPOINT} ({cause}); check the network and disk, and retry"
-        ) from error
+        raise ModelError(_explanation(repository, error)) from error
+
+
+def _explanation(repository: str, error: BaseException) -> str:
+    match error:
+        case errors.GatedRepoError():
+            page = f"{constants.ENDPOINT}/{repository}"
+            return f"{repository} is gated; accept its terms at {page}, then run `hf auth login`"
+        case errors.RepositoryNotFoundError() | errors.HFValidationError():
+            return (
+                f"{repository} is neither a path here nor a model on the hub; "
+                "check the spelling, or run `hf auth login` if it is private"
+            )
+        case errors.OfflineModeIsEnabled():
+            return f"{repository} is not fully downloaded; unset HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE"
+        case errors.HfHubHTTPError():
+            reason = f" ({quoted(error.server_message, 300)})" if error.server_message else ""
+            return (
+                f"The hub answered {error.response.status_code} for {repository}{reason}; "
+                "check the spelling and your token (`hf auth login`), or try again later"
+            )
+    cause = str(error).partition("\n")[0] or type(error).__name__
+    return f"Cannot download {repository} from {constants.ENDPOINT} ({cause}); check the network and disk, and retry"

@@ -20,4 +20,4 @@ ENCODINGS[RAW] = Encoding(1, 1)
 
 def is_supported_mix(label: str) -> bool:
     """A file is named for its main type, and may add how much it mixes in of others: Q4_K_M. Q8_K_XL is mostly Q8_0."""
-    return re.sub(r"_(s|m|l|xl|moe)$", "", label.lower().replace("q8_k_xl", "q8_0")) in FILE_FORMATS
+    return re.sub(r"^ud-|_(s|m|l|xl|moe)$", "", label.lower().replace("q8_k_xl", "q8_0")) in FILE_FORMATS

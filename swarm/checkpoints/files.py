@@ -64,9 +64,9 @@ def damaged(path: Path, cause: str) -> ModelError:
     return ModelError(f"{path} is damaged or cut short: {cause}; delete {target} and download it again")
 
 
-def quoted(value: object) -> str:
+def quoted(value: object, most_characters: int = 100) -> str:
     """A value from a file, made safe for a one-line message."""
-    return " ".join(repr(value).split())[:100]
+    return " ".join(repr(value).split())[:most_characters]
 
 
 def refuse_lfs_pointer(path: Path, content: bytes | mmap.mmap) -> None:

@@ -8,48 +8,47 @@ from pathlib import Path
 
 from huggingface_hub import constants
 
-from swarm.checkpoints.checkpoint import Checkpoint
-from swarm.checkpoints.folder import CONFIG, open_folder, weight_files
-from swarm.checkpoints.gguf import open_gguf
-from swarm.checkpoints.hub_files import TOKENIZER_CONFIG, TOKENIZERS, find_gguf
+from swarm.checkpoints.folder import CONFIG, weight_files
+from swarm.checkpoints.hub_files import TOKENIZER_CONFIG, TOKENIZERS, HubId, find_gguf
 from swarm.errors import ModelError
 
 
-def open_hub_folder(repository: str, notify: Callable[[str], None]) -> Checkpoint:
-    snapshot, files = _cached_snapshot(repository)
-    if not _is_complete(snapshot, files):
-        from swarm.checkpoints.download import download_folder
+def fetch(model: HubId, notify: Callable[[str], None]) -> Path:
+    """Its folder, or its first GGUF file."""
+    for age, snapshot in enumerate(_snapshots(model.repository)):
+        if path := _find(model, snapshot):
+            if age:
+                notify(f"Using {model} as cached at commit {snapshot.name[:7]}, which is not the hub's latest")
+            return path
+    from swarm.checkpoints.download import download_folder, download_gguf
 
-        snapshot = download_folder(repository, notify)
-    return open_folder(snapshot, repository)
-
-
-def open_hub_gguf(repository: str, gguf_type: str, notify: Callable[[str], None]) -> Checkpoint:
-    if not (path := _cached_gguf(repository, gguf_type)):
-        from swarm.checkpoints.download import download_gguf
-
-        path = download_gguf(repository, gguf_type, notify)
-    return open_gguf(path, f"{repository}:{gguf_type}")
+    return download_gguf(*model, notify) if model.gguf_type else download_folder(model.repository, notify)
 
 
-def is_cached(repository: str, gguf_type: str | None) -> bool:
-    return bool(_cached_gguf(repository, gguf_type)) if gguf_type else _is_complete(*_cached_snapshot(repository))
+def is_cached(model: HubId) -> bool:
+    return any(_find(model, snapshot) for snapshot in _snapshots(model.repository))
 
 
-def _cached_gguf(repository: str, gguf_type: str) -> Path | None:
-    snapshot, files = _cached_snapshot(repository)
-    parts = find_gguf(repository, gguf_type, files)
-    return snapshot / parts[0] if parts and files.issuperset(parts) else None
+def _snapshots(repository: str) -> list[Path]:
+    """The main branch's and then, newest first, those of no other branch or tag.
 
-
-def _cached_snapshot(repository: str) -> tuple[Path, set[str]]:
-    """The main branch's folder, and the files in it. A file appears there only once it is whole."""
+    A program that fetches any one file moves `main` to the hub's latest commit, and leaves the other files behind.
+    """
     cache = Path(constants.HF_HUB_CACHE, "--".join(["models", *repository.split("/")]))
-    ref = cache / "refs" / "main"
-    if not ref.is_file():
-        return cache, set()
-    snapshot = cache / "snapshots" / ref.read_text().strip()
-    return snapshot, {path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*") if path.is_file()}
+    commits = {ref: ref.read_text().strip() for ref in (cache / "refs").rglob("*") if ref.is_file()}
+    if not (main := commits.get(cache / "refs" / "main")):
+        return []
+    earlier = (each for each in cache.glob("snapshots/*") if each.name not in commits.values())
+    return [cache / "snapshots" / main, *sorted(earlier, key=lambda each: -each.stat().st_mtime)]
+
+
+def _find(model: HubId, snapshot: Path) -> Path | None:
+    """A file appears in a snapshot only once it is whole."""
+    files = {path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*") if path.is_file()}
+    if not model.gguf_type:
+        return snapshot if _is_complete(snapshot, files) else None
+    parts = find_gguf(*model, files)
+    return snapshot / parts[0] if parts and files.issuperset(parts) else None
 
 
 def _is_complete(snapshot: Path, files: set[str]) -> bool:

@@ -1,7 +1,6 @@
 """From what the user calls a model to its checkpoint."""
 
 import os
-import re
 from collections.abc import Callable
 
 from swarm.checkpoints.checkpoint import Checkpoint
@@ -9,10 +8,9 @@ from swarm.checkpoints.config import Config
 from swarm.checkpoints.files import expanded, read_json, readable
 from swarm.checkpoints.folder import CONFIG, open_folder
 from swarm.checkpoints.gguf import open_gguf
+from swarm.checkpoints.hub_files import HubId
 from swarm.checkpoints.outline import outline
 from swarm.errors import ModelError
-
-_HUB_ID = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?::(?P<gguf_type>\w+))?", re.ASCII)
 
 
 def open_checkpoint(model: str | os.PathLike[str], notify: Callable[[str], None] = lambda message: None) -> Checkpoint:
@@ -36,8 +34,15 @@ def open_outline(model: str | os.PathLike[str]) -> Checkpoint:
 def outline_before_download(model: str | os.PathLike[str]) -> Checkpoint | None:
     """None if nothing need be downloaded."""
     with readable(model):
-        hub_id = _missing_hub_id(model)
-        return _download_outline(hub_id["repository"], hub_id["gguf_type"]) if hub_id else None
+        if expanded(model).exists() or not (hub_id := HubId.parse(model)):
+            return None
+        from swarm.checkpoints.hub import is_cached
+
+        if is_cached(hub_id):
+            return None
+        from swarm.checkpoints.download import download_config, download_gguf_outline
+
+        return download_gguf_outline(*hub_id) if hub_id.gguf_type else outline(download_config(hub_id.repository))
 
 
 def _open(model: str | os.PathLike[str], notify: Callable[[str], None]) -> Checkpoint:
@@ -47,30 +52,8 @@ def _open(model: str | os.PathLike[str], notify: Callable[[str], None]) -> Check
         return open_folder(folder, folder.name)
     if path.is_file():
         return open_gguf(path, path.name.removesuffix(".gguf"))
-
-    if not (hub_id := _hub_id(model)):
+    if not (hub_id := HubId.parse(model)):
         raise ModelError(f"There is no file or folder {path}; check the path, or give a hub id such as owner/model")
+    from swarm.checkpoints.hub import fetch
 
-    from swarm.checkpoints.hub import open_hub_folder, open_hub_gguf
-
-    if hub_id["gguf_type"]:
-        return open_hub_gguf(hub_id["repository"], hub_id["gguf_type"].upper(), notify)
-    return open_hub_folder(hub_id["repository"], notify)
-
-
-def _hub_id(model: str | os.PathLike[str]) -> re.Match[str] | None:
-    return _HUB_ID.fullmatch(model) if isinstance(model, str) and not model.endswith((".gguf", ".json")) else None
-
-
-def _missing_hub_id(model: str | os.PathLike[str]) -> re.Match[str] | None:
-    if expanded(model).exists() or not (hub_id := _hub_id(model)):
-        return None
-    from swarm.checkpoints.hub import is_cached
-
-    return None if is_cached(hub_id["repository"], hub_id["gguf_type"] and hub_id["gguf_type"].upper()) else hub_id
-
-
-def _download_outline(repository: str, gguf_type: str | None) -> Checkpoint:
-    from swarm.checkpoints.download import download_config, download_gguf_outline
-
-    return download_gguf_outline(repository, gguf_type.upper()) if gguf_type else outline(download_config(repository))
+    return (open_gguf if hub_id.gguf_type else open_folder)(fetch(hub_id, notify), str(hub_id))

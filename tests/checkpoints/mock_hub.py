@@ -13,7 +13,8 @@ class MockHub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repositories = {}  # id: folder
-        self.gated = set()
+        self.commit = COMMIT  # of the main branch
+        self.refusal = None  # (status, headers), for every file
         self.info = {}  # added to every repository's description
         self.claimed_sizes = {}  # file name: bytes
         self.requests = []
@@ -30,18 +31,18 @@ class _Handler(BaseHTTPRequestHandler):
         if folder is None:
             self.reply(401, b"", {"X-Error-Code": "RepoNotFound"})
         elif action is None:
-            self.reply(200, json.dumps({"id": repository, "sha": COMMIT, **hub.info}).encode())
+            self.reply(200, json.dumps({"id": repository, "sha": hub.commit, **hub.info}).encode())
         elif action == "tree":
             files = {p.relative_to(folder).as_posix(): p.stat().st_size for p in folder.rglob("*") if p.is_file()}
             tree = [{"type": "file", "path": p, "size": n, "oid": "0"} for p, n in (files | hub.claimed_sizes).items()]
             self.reply(200, json.dumps(tree).encode())
-        elif repository in hub.gated:
-            self.reply(401, b"", {"X-Error-Code": "GatedRepo"})
+        elif hub.refusal:
+            self.reply(hub.refusal[0], b"", hub.refusal[1])
         else:
             if self.command == "GET" and "Range" not in self.headers:  # a range is a look at the header
                 hub.downloads.append(file)
             content = (folder / file).read_bytes()
-            self.reply(200, content, {"X-Repo-Commit": COMMIT, "ETag": hashlib.sha256(content).hexdigest()})
+            self.reply(200, content, {"X-Repo-Commit": hub.commit, "ETag": hashlib.sha256(content).hexdigest()})
 
     do_HEAD = do_GET
 

@@ -56,7 +56,10 @@ def output_of(hub, tmp_path):
 
 
 def test_only_what_is_needed_is_downloaded_and_only_once(hub, repository, output_of):
-    needed = sorted(path.name for path in write_llama(repository, shards=2).iterdir())
+    named_template = "additional_chat_templates/tool_use.jinja"
+    needed = sorted([named_template, *(path.name for path in write_llama(repository, shards=2).iterdir())])
+    (repository / named_template).parent.mkdir()
+    (repository / named_template).write_text("{{ tools }}")
     (repository / "original").mkdir()
     for name in ["consolidated.safetensors", "pytorch_model.bin", "original/tokenizer.model", "README.md"]:
         (repository / name).write_bytes(bytes(1_000_000))
@@ -79,6 +82,18 @@ def test_a_partial_download_resumes(hub, repository, output_of, tmp_path, file):
     path.unlink(missing_ok=True)
     assert output_of("owner/model")[-1] == "Opened owner/model"
     assert hub.downloads == [file]
+
+
+def test_a_model_stays_cached_when_another_file_moves_the_main_branch(hub, repository, output_of, tmp_path):
+    write_gguf(write_llama(repository) / "model-UD-Q4_K_XL.gguf", "q4_k")
+    output_of("owner/model")
+    hub.commit = "2" * 40
+    assert output_of("owner/model:ud-q4_k_xl")[-1] == "Opened owner/model:UD-Q4_K_XL"
+    notice, result = output_of("owner/model")
+    assert COMMIT[:7] in notice and result == "Opened owner/model" and hub.requests == []
+
+    (tmp_path / "hf/hub/models--owner--model/refs/other-branch").write_text(COMMIT)
+    assert output_of("owner/model")[0].startswith("Downloading")
 
 
 def test_an_unsupported_model_costs_only_its_config(hub, repository, output_of):
@@ -108,11 +123,19 @@ def test_an_unknown_model(output_of):
     assert "owner/typo is neither a path here nor a model on the hub" in line
 
 
-def test_a_gated_model(hub, repository, output_of):
-    write_llama(repository)
-    hub.gated.add("owner/model")
-    (line,) = output_of("owner/model")
-    assert "is gated" in line and "hf auth login" in line
+@pytest.mark.parametrize(
+    ("model", "refusal", "expected"),
+    [
+        ("owner/model", (401, {"X-Error-Code": "GatedRepo"}), "is gated"),
+        ("owner/model:Q4_0", (403, {"X-Error-Code": "GatedRepo"}), "is gated"),
+        ("owner/model", (403, {"X-Error-Message": "Widen your token"}), "403 for owner/model ('Widen your token')"),
+    ],
+)
+def test_the_reason_for_a_refusal_is_passed_on(hub, repository, output_of, model, refusal, expected):
+    write_gguf(write_llama(repository) / "model-Q4_0.gguf")
+    hub.refusal = refusal
+    (line,) = output_of(model)
+    assert expected in line and "hf auth login" in line
 
 
 def test_an_unreachable_hub(hub, output_of):
@@ -236,6 +259,12 @@ def test_gguf_types_match_whole():
     assert find_gguf("owner/model", "Q8_0", [*files, "m-Q8_0.gguf"]) == ["m-Q8_0.gguf"]
     with pytest.raises(ModelError, match="several F16 files"):
         find_gguf("owner/model", "F16", [*files, "other-f16.gguf"])
+
+
+def test_a_gguf_type_names_the_model_and_none_of_its_companions():
+    files = ["m-Q8_0.gguf", "MTP/mtp-m-Q8_0.gguf", "m-Q4_K_M.gguf", "m-UD-Q4_K_M.gguf", "m-UD-Q4_K_XL.gguf"]
+    expected = {"Q8_0": 0, "Q4_K_M": 2, "UD-Q4_K_M": 3, "UD-Q4_K_XL": 4, "Q4_K_XL": 4}
+    assert {label: files.index(*find_gguf("owner/model", label, files)) for label in expected} == expected
 
 
 def test_a_local_model_does_not_import_the_hub_client(tmp_path, output_of):
