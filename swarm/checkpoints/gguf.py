@@ -1,9 +1,10 @@
 """A model in a GGUF file."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from swarm.checkpoints.checkpoint import Checkpoint
+from swarm.checkpoints.checkpoint import Checkpoint, Tensor
 from swarm.checkpoints.config import Config
 from swarm.checkpoints.families import family_of_gguf
 from swarm.checkpoints.files import damaged
@@ -12,6 +13,7 @@ from swarm.checkpoints.gguf_header import Header
 from swarm.checkpoints.gguf_parts import read_parts, stored_tensors
 from swarm.checkpoints.mapped import MappedFile
 from swarm.checkpoints.tensors import match_tensors
+from swarm.model.description import Model
 
 _TENSOR_NAMES = {
     "embedding": "token_embd.weight",
@@ -58,7 +60,22 @@ def gguf_checkpoint(parts: Sequence[tuple[MappedFile, Header]], name: str) -> Ch
     model = family.describe(family.settings(config))
     weights = {key: tensor for key, tensor in stored.items() if key not in ROPE_TENSORS}
     names = {**_TENSOR_NAMES, **family.gguf.tensor_names}
+    _separate_attention(weights, model)
     family.rearrange(weights, model, names)
     tensors = match_tensors(name, model, weights, names, {**_FUSED_EXPERTS, **family.gguf.other_names}, tied=True)
     text_source = {**header.metadata, **family.gguf.tokenizer(metadata)}
     return Checkpoint(name, model, tensors, family.gguf.adjacent_rope_pairs, text_source)
+
+
+def _separate_attention(stored: dict[str, Tensor], model: Model) -> None:
+    """Any layer may have its queries, keys and values in one matrix, and their biases in one vector."""
+    for number, layer in enumerate(model.layers):
+        name, size = f"blk.{number}.attn_", layer.attention.kv_heads * layer.attention.head_size
+        parts = {"q": slice(0, -2 * size), "k": slice(-2 * size, -size), "v": slice(-size, None)}
+        if not layer.attention.delta and (matrix := stored.pop(f"{name}qkv.weight", None)):
+            stored |= {f"{name}{role}.weight": matrix.part(rows) for role, rows in parts.items()}
+        if (bias := stored.get(f"{name}qkv.bias")) and (bias.encoding, bias.rows) == ("f32", 1):
+            numbers = stored.pop(f"{name}qkv.bias").data.reshape(-1, 4)
+            for role, columns in parts.items():
+                own = numbers[columns]
+                stored[f"{name}{role}.bias"] = replace(bias, columns=len(own), data=own.reshape(1, -1))

@@ -3,7 +3,7 @@ import pytest
 
 import reference
 from support.converter import convert
-from support.families import FAMILIES, family_weights, write_family
+from support.families import CONVERTIBLE, FAMILIES, family_weights, write_family
 from support.tiny import CONFIG, VARIANTS, write_checkpoint
 from swarm.checkpoints.checkpoint import decode_rows
 from swarm.checkpoints.config import Config
@@ -79,6 +79,14 @@ def test_packed_experts_of_the_wrong_shape_are_refused(tmp_path, tensor):
     weights, name = family_weights("gpt-oss-mxfp4"), f"model.layers.1.mlp.experts.{tensor}"
     with pytest.raises(ModelError, match=r"layers\.1\.mlp\.experts"):
         open_checkpoint(write_checkpoint(tmp_path, FAMILIES["gpt-oss-mxfp4"], weights | {name: weights[name][1:]}))
+
+
+@pytest.mark.parametrize("family", CONVERTIBLE)
+def test_fused_queries_keys_and_values_are_read_as_separate_ones(tmp_path, family):
+    apart, fused = (open_checkpoint(convert(tmp_path / str(fuse), family, fuse_qkv=fuse)) for fuse in (False, True))
+    assert fused.model == apart.model
+    for name, tensor in apart.tensors.items():
+        np.testing.assert_array_equal(*(decode_rows(each, slice(None)) for each in (fused.tensors[name], tensor)))
 
 
 def test_raw_bytes_are_no_weights(tmp_path):

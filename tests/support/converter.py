@@ -13,11 +13,14 @@ from support.families import family_weights, has_offset, text_config
 RECORDED = json.loads(CONVERTED.read_text())
 
 
-def convert(path, name, kind=gguf.GGMLQuantizationType.F32, tokenizer=None):
+def convert(path, name, kind=gguf.GGMLQuantizationType.F32, tokenizer=None, fuse_qkv=False):
     """`kind` is for the matrices whose rows are whole blocks, other than routers."""
     recorded, vocabulary = RECORDED[name], text_config(name)["vocab_size"]
     tensors = _tensors(name, recorded["architecture"]) | {key: np.float32(v) for key, v in recorded["lists"].items()}
     assert {key: fingerprint(values) for key, values in tensors.items()} == recorded["tensors"]
+    for key in [key for key in tensors if fuse_qkv and ".attn_v." in key]:
+        parts = [tensors.pop(key.replace("_v.", f"_{role}.")) for role in "qkv"]
+        tensors[key.replace("_v.", "_qkv.")] = np.concatenate(parts)
     plain = {"model": "llama", "tokens": [f"t{token}" for token in range(vocabulary)]}
     plain |= {"scores": [0.0] * vocabulary, "token_type": [1] * vocabulary}
     tokenizer = tokenizer or {f"tokenizer.ggml.{key}": value for key, value in plain.items()}

@@ -34,11 +34,6 @@ PHI3 = Family(
         **dict.fromkeys(_ATTENTION, "model.layers.{}.self_attn.qkv_proj.weight"),
         **dict.fromkeys(_FEED_FORWARD, "model.layers.{}.mlp.gate_up_proj.weight"),
     },
-    gguf=Gguf(
-        "phi3",
-        tensor_names=dict.fromkeys(_ATTENTION, "blk.{}.attn_qkv.weight")
-        | dict.fromkeys(_FEED_FORWARD, "blk.{}.ffn_up.weight"),
-        tokenizer=_tokenizer,
-    ),
+    gguf=Gguf("phi3", tensor_names=dict.fromkeys(_FEED_FORWARD, "blk.{}.ffn_up.weight"), tokenizer=_tokenizer),
     defaults={"max_position_embeddings": 4096, "original_max_position_embeddings": 4096, "rms_norm_eps": 1e-5},
 )
