@@ -34,9 +34,8 @@ def open_folder(folder: Path, name: str) -> Checkpoint:
 
     stored: dict[str, Tensor] = {}
     for file in weight_files(str(folder), folder, files):
-        stored |= read_tensors(map_file(folder / file))
-    ignored = _ROPE_BUFFER, *family.ignored
-    stored = {key.replace(_NESTED, ""): stored[key] for key in stored if not any(part in key for part in ignored)}
+        stored |= read_tensors(map_file(folder / file), (_ROPE_BUFFER, *family.ignored))
+    stored = {key.replace(_NESTED, ""): tensor for key, tensor in stored.items()}
     family.rearrange(stored, model, family.tensor_names)
     tied = bool(family.settings(config).get("tie_word_embeddings"))
     tensors = match_tensors(name, model, stored, family.tensor_names, family.other_names, tied=tied)

@@ -9,8 +9,11 @@ from swarm.checkpoints.mapped import MappedFile, StoredTensor
 _MAX_AXES = 8
 
 
-def read_tensors(file: MappedFile) -> dict[str, Tensor]:
-    """The layout is the header's length in 8 bytes, the header as JSON, then the data."""
+def read_tensors(file: MappedFile, ignored: tuple[str, ...] = ()) -> dict[str, Tensor]:
+    """The layout is the header's length in 8 bytes, the header as JSON, then the data.
+
+    A tensor with one of `ignored` in its name is left out, whatever its type and shape.
+    """
     header_bytes = int.from_bytes(file.content[:8], "little")
     if header_bytes > MAX_JSON_BYTES:
         raise damaged(file.path, "it does not begin with a safetensors header")
@@ -18,7 +21,8 @@ def read_tensors(file: MappedFile) -> dict[str, Tensor]:
     file.need(data_start)
     header = parse_json(file.path, file.content[8:data_start])
     header.pop("__metadata__", None)
-    return {name: _tensor(file, name, entry, data_start) for name, entry in header.items()}
+    names = (name for name in header if not any(part in name for part in ignored))
+    return {name: _tensor(file, name, header[name], data_start) for name in names}
 
 
 def _tensor(file: MappedFile, name: str, entry: Any, data_start: int) -> Tensor:

@@ -89,6 +89,13 @@ def test_fused_queries_keys_and_values_are_read_as_separate_ones(tmp_path, famil
         np.testing.assert_array_equal(*(decode_rows(each, slice(None)) for each in (fused.tensors[name], tensor)))
 
 
+def test_a_tower_may_hold_tensors_of_any_type_and_shape(tmp_path):
+    odd = {"vision_tower.position_ids": np.arange(4), "vision_tower.nothing": np.ones((0, 4), np.float32)}
+    folder = write_checkpoint(tmp_path / "odd", FAMILIES["gemma3-vision"], family_weights("gemma3-vision") | odd)
+    expected = open_checkpoint(write_family(tmp_path / "plain", "gemma3-vision"))
+    assert open_checkpoint(folder).tensors.keys() == expected.tensors.keys()
+
+
 def test_raw_bytes_are_no_weights(tmp_path):
     weights = family_weights("qwen2") | {"model.norm.weight": np.ones(96, np.uint8)}
     with pytest.raises(ModelError, match="U8"):
