@@ -32,7 +32,7 @@ class Dialect:
     def __init__(self, template: str, named_tokens: Mapping[str, str], specials: Specials) -> None:
         self._template, self._specials = template, specials
         self._defaults = {"add_generation_prompt": True, "tools": None, "documents": None, **named_tokens}
-        self.thinking = next((style for style in STYLES if style.opener in template), None)
+        self.thinking = next((style for style in STYLES if style.is_in(template)), None)
 
     def prompt(self, messages: list[Message], variables: Mapping[str, Any]) -> str:
         """Of `checked` messages. Only the template and the format of calls spell special tokens in it."""
@@ -129,7 +129,7 @@ class Dialect:
 
     def _render(self, messages: list[Message], variables: Mapping[str, Any]) -> str:
         aliases = {"xml_tools": variables["tools"]} if variables.get("tools") else {}  # for SmolLM3
-        return render(self._template, {**self._defaults, **aliases, **variables, "messages": messages})
+        return render(self._template, {**self._defaults, **aliases, **variables, "messages": messages}, self._specials)
 
 
 def _turns(*roles: str) -> list[Message]:

@@ -31,8 +31,8 @@ def _indented(budget: Budget, s: Any, width: Any = 4, *_: Any, **__: Any) -> int
     return (len(str(s).splitlines()) + 1) * (width if isinstance(width, int) else len(width))
 
 
-def _replaced(budget: Budget, s: Any, old: Any, new: Any, count: Any = None) -> int:
-    return str(s).count(str(old)) * len(str(new))
+def _replaced(budget: Budget, text: str, old: str, new: str, count: int = -1) -> int:
+    return text.count(old) * len(new)
 
 
 def _searched(budget: Budget, text: Any, /, *patterns: Any, **named: Any) -> int:
@@ -111,7 +111,6 @@ FILTERS: dict[str, Estimate] = {
     "center": _padded,
     "indent": _indented,
     "trim": _searched,
-    "replace": _replaced,
     "join": _joined,
     "format": _percent_formatted,
 }

@@ -18,6 +18,7 @@ from swarm.text import growth
 from swarm.text.budget import current
 
 MAX_CHARACTERS, _MAX_NAMES = 100_000, 500
+SPECIALS = "the specials"  # where a rendering's variables hold them, under a name that no template can spell
 _JINJAS_KEYWORDS = "_loop_vars", "_block_vars"
 
 
@@ -28,7 +29,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         super().__init__(optimized=False, **options)
         self.filters = {
             name: _metered(each, growth.FILTERS.get(name))
-            for name, each in (self.filters | filters).items()
+            for name, each in (self.filters | {"replace": _replace} | filters).items()
             if name not in growth.REFUSED_FILTERS
         }
         self.filters |= {"_kept": _kept, "_text": _text, "_each": _each, "_joined": _joined}
@@ -70,7 +71,11 @@ class Sandbox(ImmutableSandboxedEnvironment):
             named = {name: value for name, value in kwargs.items() if name not in _JINJAS_KEYWORDS}
             budget.allow(estimate(budget, subject, *arguments, **named))
         budget.tick()
-        return budget.keep(super().call(context, function, *arguments, **kwargs))
+        result = super().call(context, function, *arguments, **kwargs)
+        deletes = isinstance(subject, str) and function.__name__ == "replace" and not arguments[1]
+        if deletes and (specials := context.get(SPECIALS)):  # as SmolLM3's template deletes "/think" from a message
+            result = specials.after_deleting(subject, result)
+        return budget.keep(result)
 
 
 def _metered(function: Any, estimate: growth.Estimate | None) -> Callable[..., Any]:
@@ -97,6 +102,13 @@ class _Namespace(Namespace):
     def __repr__(self) -> str:
         """Its contents can change after it was measured."""
         return "<Namespace>"
+
+
+@pass_context
+def _replace(context: Context, s: Any, old: Any, new: Any, count: Any = None) -> Any:
+    """Jinja's filter, by way of the method that `Sandbox.call` watches."""
+    sandbox: Any = context.environment
+    return sandbox.call(context, str(s).replace, str(old), str(new), -1 if count is None else count)
 
 
 # These take the context so that Jinja does not run them while it compiles.

@@ -35,6 +35,10 @@ class Specials:
             return [self.escaped(item) for item in value]
         return value
 
+    def after_deleting(self, before: str, after: str) -> str:
+        """`after`, escaped if the deletion that made it has joined the two halves of a spelling."""
+        return self.escaped(after) if len(self._whole.findall(after)) > len(self._whole.findall(before)) else after
+
     def split(self, markup: str) -> list[str | int]:
         """Into runs of text, and the ids of the special tokens that it spells."""
         return [self.ids.get(part, part) for part in self._whole.split(markup) if part]

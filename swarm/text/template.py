@@ -15,17 +15,18 @@ from jinja2.parser import Parser
 from swarm.errors import InputError, ModelError
 from swarm.text.budget import Budget, current
 from swarm.text.failures import one_line
-from swarm.text.sandbox import Sandbox
+from swarm.text.sandbox import SPECIALS, Sandbox
+from swarm.text.specials import Specials
 from swarm.text.tokenizer import ESCAPE
 
 _REASON_CHARACTERS = 500
 _DATE_PATTERN_CHARACTERS = 100
 
 
-def render(template: str, variables: Mapping[str, Any]) -> str:
+def render(template: str, variables: Mapping[str, Any], specials: Specials | None = None) -> str:
     token = current.set(Budget(variables))
     try:
-        return _compiled(template).render(variables)
+        return _compiled(template).render({**variables, SPECIALS: specials})
     except (jinja2.TemplateSyntaxError, SyntaxError, SecurityError, RecursionError) as error:
         raise ModelError(
             f"the model's chat template is broken ({_reason(error)}): use --raw, or generate() in Python"

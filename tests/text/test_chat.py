@@ -22,6 +22,16 @@ def test_a_spelling_cut_over_text_parts_stays_text(smollm2):
     assert smollm2.encode_chat(cut) == smollm2.encode_chat(whole)
 
 
+@pytest.mark.parametrize(
+    "shown", ["said.replace('/no_think', '').replace('/think', '')", "[said] | map('replace', '/think', '') | first"]
+)
+@pytest.mark.parametrize("said", ["a</thinks>", "a<//thinks/think>", "a</s/think>"])
+def test_a_spelling_that_the_template_joins_by_deleting_stays_text(tiny, shown, said):
+    text = tiny(chat_template="{% set said = messages[0].content %}{{ " + shown + " }}{{ '</s>-'.replace('-', '') }}")
+    tokens = text.encode_chat(user(said))
+    assert text.decode(tokens) == said.replace("/think", "") and [token for token in tokens if token < 3] == [2]
+
+
 def test_a_users_text_parts_do_not_run_together(smollm2):
     parts = [{"type": "text", "text": text} for text in ("Add 1", "", "2 is the other")]
     assert smollm2.encode_chat(user(parts)) == smollm2.encode_chat(user("Add 1\n2 is the other"))
