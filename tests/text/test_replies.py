@@ -150,6 +150,15 @@ def test_thinking_may_be_opened_by_the_prompt(special):
     assert reading(source, "Yes.", special, think=False) == ("", "Yes.", [])
 
 
+@pytest.mark.parametrize("size", [1, 10_000])
+def test_tags_that_the_template_asks_for_around_the_answer_are_taken_off(size):
+    source, tagged = "Use <think></think> and <response></response>. " + template(""), "<response>\nYes.</response>"
+    assert reading(source, f"<think>Hm.</think>\n{tagged}", False, lambda: size) == ("Hm.", "Yes.", [])
+    assert reading(source, "<think>Hm.</think>Yes.", False, lambda: size) == ("Hm.", "Yes.", [])
+    assert reading(source, tagged, False, lambda: size) == ("", tagged, [])
+    assert reading("hermes", f"<think>Hm.</think>{tagged}", False, lambda: size) == ("Hm.", tagged, [])
+
+
 def test_thinking_is_not_cut_short_inside_a_character_or_a_marker():
     text = text_of("harmony")
     reply = chat_turn(text, HI, ChatOptions()).reply(None, seed=0)
