@@ -22,6 +22,7 @@ from swarm.options import check_count
 from swarm.plan.plan import Plan
 from swarm.plan.shares import apportion
 from swarm.root.deployment import Deployment
+from swarm.text.text import Text
 from swarm.text.turn import ChatOptions, Turn, chat_turn
 from swarm_kernels.backend import pages_for
 
@@ -88,9 +89,8 @@ class Calls:
         checked = (dataclasses.replace(turn, tokens=self._tokens(turn.tokens)) for turn in turns)
         return _answering([self._completion(turn, **options) for turn in checked], many, stream)
 
-    def count_tokens(self, messages: Messages, think: bool | str | None = None, **options: Any) -> int:
-        """Of the prompt that `chat` makes of these, even if it is longer than the context."""
-        return len(chat_turn(self._text, messages, _chat_options(options | {"think": think})[0]).tokens)
+    def count_tokens(self, messages: Messages, **options: Any) -> int:
+        return count_tokens(self._text, messages, options)
 
     def logits(self, tokens: Prompt, start: int) -> Call[Rows]:
         ids = self._tokens(tokens)
@@ -200,6 +200,11 @@ class Calls:
         sampler = Sampler(chosen, turn.tokens, self._model.vocabulary, logit_bias, guide, logprobs)
         reply, most = turn.reply(stop, sampler.seed), room if max_tokens is None else min(max_tokens, room)
         return Completion(turn, sampler, reply, end_tokens, most, thinking_budget, prompt_logprobs)
+
+
+def count_tokens(text: Text, messages: Messages, options: Mapping[str, Any]) -> int:
+    """Of the prompt that `chat` makes of these, even if it is longer than the context."""
+    return len(chat_turn(text, messages, _chat_options(options)[0]).tokens)
 
 
 def _chat_options(options: Mapping[str, Any]) -> tuple[ChatOptions, dict[str, Any]]:

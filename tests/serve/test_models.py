@@ -30,6 +30,8 @@ def test_models_take_turns_on_a_daemon_and_waiting_streams_get_real_events(tiny,
         return (json.loads(line[6:]) for line in reply.iter_lines() if line.startswith("data: {"))
 
     with daemon() as worker, server(tiny, reciter, "--workers", worker.address, "--idle-unload", 1) as served:
+        count = served.anthropic.messages.count_tokens(model="reciter", messages=HI).input_tokens
+        assert count == 21 + len("<think></think>") and served.states()["reciter"] == "unloaded"
         with ExitStack() as streams:
             endless = served.openai.completions.create(model="tiny", prompt="a", stream=True, extra_body=ENDLESS)
             waiting = events("messages", model="reciter", messages=HI)

@@ -1,9 +1,11 @@
 """Who is let in, and what a request may cost."""
 
+import asyncio
 import http.client
 import json
 import os
 import re
+import socket
 from contextlib import ExitStack, closing
 from urllib.parse import urlsplit
 
@@ -15,6 +17,9 @@ from nodes.programs import refusal, root
 from serve.serving import HI, server
 from support.daemons import wait_until
 from support.network import network
+from swarm_nodes.http.app import make_app
+from swarm_nodes.http.models import Models
+from swarm_nodes.http.server import serve_during
 
 CHAT, ONE = "/v1/chat/completions", {"messages": HI, "max_tokens": 1}
 ENDLESS = {"messages": HI, "ignore_eos": True, "temperature": 0}
@@ -114,6 +119,32 @@ def test_a_full_queue_is_a_429_and_a_dropped_connection_frees_its_place(served, 
         assert refused.value.response.headers["retry-after"] == "1"
     wait_until(lambda: active() == ["0"])
     assert served.http.post(CHAT, json=ONE).is_success
+
+
+def test_a_client_that_stops_reading_loses_its_place(tiny, monkeypatch):
+    def stall():
+        with (
+            closing(http.client.HTTPConnection(*address)) as stalled,
+            closing(http.client.HTTPConnection(*address)) as other,
+        ):
+            stalled.sock = socket.socket()
+            stalled.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+            stalled.sock.connect(address)
+            stalled.request("POST", CHAT, json.dumps(ENDLESS | {"stream": True, "logprobs": True, "top_logprobs": 20}))
+            wait_until(lambda: served.tally.requests == {"dropped": 1})
+            other.request("POST", CHAT, json.dumps(ONE))
+            return other.getresponse().status
+
+    async def main():
+        async with models.using(served) as llm, llm:
+            return await serve_during(asyncio.to_thread(stall), make_app(models, None, places=1), listener)
+
+    monkeypatch.setattr("swarm_nodes.http.intake._READER_SECONDS", 0.2)
+    (served,) = models = Models([str(tiny)], {"local": 1, "threads": 1})
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
+        address = listener.getsockname()
+        assert asyncio.run(main()) == 200
 
 
 def test_a_slip_in_any_model_or_option_stops_the_start(tiny):

@@ -2,16 +2,17 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from contextlib import AsyncExitStack, aclosing, contextmanager
+from contextlib import AsyncExitStack, aclosing, contextmanager, suppress
+from functools import partial
 
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 
 from swarm import Answer, Piece, SwarmError
 from swarm.async_api import Stream
 from swarm_nodes.http.errors import json_response
 from swarm_nodes.http.events import EventStream
-from swarm_nodes.http.intake import Dialect, Intake
+from swarm_nodes.http.intake import Dialect, Intake, send_in_time
 from swarm_nodes.http.models import Models
 from swarm_nodes.http.served import Served, log
 from swarm_tools.dialects.exchange import Exchange
@@ -28,12 +29,13 @@ class Answering:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         async with self._intake.admit(request, self._dialect) as exchange:
-            responding = asyncio.create_task(self._respond(exchange, request, send))
+            responding = asyncio.create_task(self._respond(exchange, request, partial(send_in_time, send)))
             leaving = asyncio.ensure_future(receive())  # after the body, the only message is that the client has left
             try:
                 await asyncio.wait([responding, leaving], return_when=asyncio.FIRST_COMPLETED)
                 if responding.done():
-                    responding.result()
+                    with suppress(ClientDisconnect):
+                        responding.result()
             finally:
                 responding.cancel()
                 leaving.cancel()

@@ -1,10 +1,12 @@
 """The routes of OpenAI's and Anthropic's APIs."""
 
+import asyncio
 import time
 from datetime import UTC, datetime
 
 from fastapi import APIRouter, Request, Response
 
+from swarm.calls import count_tokens
 from swarm_nodes.http.answering import Answering
 from swarm_nodes.http.errors import json_response
 from swarm_nodes.http.intake import Intake
@@ -25,9 +27,11 @@ def router(models: Models, places: int) -> APIRouter:
         routes.add_route(f"/v1/{path}", Answering(dialect, models, intake), ["POST"])  # type: ignore[arg-type]
 
     @routes.post("/v1/messages/count_tokens")
-    async def count_tokens(request: Request) -> Response:
-        async with intake.admit(request, Messages) as exchange, models.using(models.find(exchange.model)) as llm:
-            return json_response({"input_tokens": await llm.count_tokens(exchange.prompts[0], **exchange.options)})
+    async def count(request: Request) -> Response:
+        async with intake.admit(request, Messages) as exchange:
+            text = await models.text(models.find(exchange.model))
+            tokens = await asyncio.to_thread(count_tokens, text, exchange.prompts[0], exchange.options)
+            return json_response({"input_tokens": tokens})
 
     @routes.get("/v1/models")
     async def list_models() -> Response:

@@ -1,4 +1,4 @@
-"""Bounds what requests can take: how many are held at once, how large each is, and how slowly it arrives."""
+"""Bounds what requests can take: how many are held at once, how large each is, and how slow its client may be."""
 
 import asyncio
 import json
@@ -8,13 +8,15 @@ from typing import NoReturn
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
+from starlette.types import Message, Send
 
 from swarm import BusyError, InputError
 from swarm_nodes.http.models import Models
+from swarm_nodes.http.served import log
 from swarm_tools.dialects.exchange import Exchange
 
 MOST_BODY_BYTES = 8 << 20
-_BODY_SECONDS = 60
+_BODY_SECONDS, _READER_SECONDS = 60, 60.0
 
 Dialect = Callable[[object], Exchange]
 
@@ -33,6 +35,16 @@ class Intake:
             yield await asyncio.to_thread(_parse, await _read(request), dialect)
         finally:
             self._taken -= 1
+
+
+async def send_in_time(send: Send, message: Message) -> None:
+    """Sending waits only while what went before lies unread. A client that leaves it so counts as gone."""
+    try:
+        async with asyncio.timeout(_READER_SECONDS):
+            await send(message)
+    except TimeoutError:
+        log.warning("dropped a client that left its answer unread for %.0f s", _READER_SECONDS)
+        raise ClientDisconnect from None
 
 
 async def _read(request: Request) -> bytearray:

@@ -15,6 +15,8 @@ from swarm.checkpoints.open import open_checkpoint, outline_before_download
 from swarm.options import Options
 from swarm.plan.planner import CONTEXTS, NoRoomError
 from swarm.stored import load_stored
+from swarm.text.load import load_text
+from swarm.text.text import Text
 from swarm.wire.address import Address
 from swarm.worker import machine
 from swarm_nodes.http.served import Served, log
@@ -45,6 +47,7 @@ class Models:
             raise InputError(f"two models would be called {twice[0]}: give it once, or rename a file or folder")
         self._stays: dict[Served, _Stay] = {}  # those that take new users
         self._turn = asyncio.Lock()  # to load or unload; first come, first served, so no model starves
+        self._reading = asyncio.Lock()  # or requests that come together would each read a tokenizer
         self.started = False  # the first model has been loaded
         self.turned_away = 0  # requests that found the queue full
 
@@ -68,6 +71,17 @@ class Models:
             stay.users, stay.used_at = stay.users - 1, monotonic()
             if not stay.users:
                 stay.vacant.set()
+
+    async def text(self, served: Served) -> Text:
+        """Its tokenizer and templates. Only a model that has yet to be downloaded is loaded for them."""
+        if served.llm:
+            return served.llm.text
+        async with self._reading:
+            served.text = served.text or await asyncio.to_thread(_text_on_disk, served.source)
+        if served.text:
+            return served.text
+        async with self.using(served) as llm:
+            return llm.text
 
     async def keep(self) -> NoReturn:
         """Loads the first model, or raises. Then it unloads models as they become due."""
@@ -141,6 +155,10 @@ def _longest_context(source: str, asked: int | None) -> int:
     if asked and asked > longest:
         raise InputError(f"a context of {asked} tokens is more than the {longest} of {source}: ask for less")
     return asked or longest
+
+
+def _text_on_disk(source: str) -> Text | None:
+    return None if outline_before_download(source) else load_text(open_checkpoint(source).text_source)
 
 
 def _uses_daemons(options: Options) -> bool:

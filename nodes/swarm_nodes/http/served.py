@@ -7,6 +7,7 @@ from typing import Literal
 
 from swarm import Answer, AsyncSwarm, Observer
 from swarm.plan.plan import Device, Plan
+from swarm.text.text import Text
 
 log = logging.getLogger("swarm.http")
 
@@ -39,6 +40,7 @@ class Served(Observer):
         self.name, self.source, self.tally = name, source, Tally()
         self.state: Literal["unloaded", "loading", "ready"] = "unloaded"
         self.llm: AsyncSwarm | None = None  # while it is ready
+        self.text: Text | None = None  # once tokens were counted while it was not
         self.error: str | None = None  # why the last load failed
         self.notes: tuple[str, ...] = ()
         self.pushes: dict[Device, tuple[int, int]] = {}  # bytes sent, and to send
