@@ -12,6 +12,7 @@ LONGEST_GRAMMAR = 1_000_000  # of all the schemas that one answer is held to
 LONGEST_TOOLS = 2_000_000  # of all their definitions
 LONGEST_PATTERN = 2_000
 HIGHEST_MAX_ITEMS = 10_000  # llguidance 1.6 writes a rule for each
+_CONTAINERS = list, tuple, Mapping
 
 
 def check_nesting(value: Any, what: str) -> None:
@@ -44,13 +45,13 @@ def check_schema(schema: Any, what: str) -> None:
             raise InputError(f"maxItems in {what} is above {HIGHEST_MAX_ITEMS:,}: lower it, or leave it out")
 
 
-def _objects(value: Any, what: str, depth: int = 0) -> Iterator[Mapping[str, Any]]:
-    if isinstance(value, Mapping):
-        yield value
-        value = list(value.values())
-    if isinstance(value, list | tuple):
+def _objects(value: Any, what: str) -> Iterator[Mapping[str, Any]]:
+    unread = [(value, 0)] if isinstance(value, _CONTAINERS) else []
+    while unread:
+        items, depth = unread.pop()
         if depth == DEEPEST:
             raise InputError(f"{what} is nested more than {DEEPEST} deep: flatten it")
-        for item in value:
-            if isinstance(item, Mapping | list | tuple):
-                yield from _objects(item, what, depth + 1)
+        if isinstance(items, Mapping):
+            yield items
+            items = list(items.values())
+        unread += [(item, depth + 1) for item in items if isinstance(item, _CONTAINERS)]

@@ -90,7 +90,7 @@ def test_a_request_can_name_only_the_models_given_at_the_start(served, tiny):
         (b"[]", 400, "not a JSON object"),
         (b'{"temperature": NaN}', 400, "NaN"),
         pytest.param(b"[" * 100_000, 400, "not JSON", id="endless"),
-        ({"metadata": json.loads("[" * 64 + "]" * 64)}, 400, "nested over 64"),
+        ({"metadata": json.loads("[" * 64 + "]" * 64)}, 400, "nested more than 64"),
         pytest.param(b" " * (9 << 20), 413, "8 MiB", id="large"),
         pytest.param([b" " * (1 << 20)] * 9, 413, "8 MiB", id="large, in chunks"),
         ({"messages": [{"role": "user", "content": "\ud800"}]}, 400, "surrogate"),

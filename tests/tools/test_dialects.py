@@ -3,12 +3,12 @@
 import json
 
 import pytest
-from anthropic.types import RawMessageStreamEvent
+from anthropic.types import Message, RawMessageStreamEvent
 from anthropic.types.beta.message_create_params import MessageCreateParamsBase
 from hypothesis import given
 from hypothesis import strategies as st
 from openai.types.chat import ChatCompletionChunk
-from openai.types.responses import ResponseStreamEvent
+from openai.types.responses import Response, ResponseStreamEvent
 from openai.types.responses.response_create_params import ResponseCreateParamsBase
 from pydantic import TypeAdapter
 
@@ -57,6 +57,14 @@ def test_a_parameter_that_is_not_honoured_is_refused(dialect, extra):
         (Completions, {"suffix": "end"}, "suffix"),
         (Completions, {"prompt": [[]]}, "not text"),
         (Responses, {"previous_response_id": "resp_1"}, "stores nothing"),
+        (Chat, {"response_format": {"type": "json_object", "json_schema": {"schema": SHAPE}}}, "format.json_schema"),
+        (Responses, {"reasoning": {"max_tokens": 9}}, "'reasoning.max_tokens'"),
+        (Responses, {"reasoning": {"efort": "low"}}, "'reasoning.efort'"),
+        (Responses, {"text": {"format": {"type": "text", "schema": SHAPE}}}, "'text.format.schema'"),
+        (Responses, {"text": {str(number): 1 for number in range(101)}}, "over 100 unknown fields"),
+        (Responses, {"moderation": {"model": "m"}}, "'moderation'"),
+        (Messages, {"output_config": {"temperature": 0}}, "'output_config.temperature'"),
+        (Messages, {"thinking": {"type": "enabled", "budget_token": 9}}, "'thinking.budget_token'"),
         (Responses, {"n": 2}, "'n'"),
         (Responses, {"thinking": {"type": "disabled"}}, "'thinking'"),
         (Messages, {"thread": {"type": "continue", "previous_message_id": "msg_1"}}, "stores nothing"),
@@ -81,8 +89,23 @@ def test_values_that_ask_for_nothing_pass():
 )
 def test_no_field_of_the_clients_is_taken_for_a_slip(dialect, fields):
     for name in fields.__annotations__.keys() - IGNORED:
-        assert lookalike(name) in (None, name), name
+        assert lookalike(name, PARAMETERS) in (None, name), name
     assert dialect(LEAST[dialect] | {"speed": "fast", "top_k": -1}).options["top_k"] == 0
+
+
+def test_the_clients_own_nested_fields_are_read_ignored_or_logged():
+    format = {"type": "json_schema", "name": "a", "description": "b", "strict": True, "schema": SHAPE}
+    reasoning = {"context": "all_turns", "experimental": {}, "generate_summary": "auto", "mode": "pro"}
+    exchange = Responses(LEAST[Responses] | {"reasoning": reasoning, "text": {"format": format, "verbosity": "low"}})
+    logged = "text.verbosity", "reasoning.context", "reasoning.experimental", "reasoning.mode"
+    assert exchange.skipped == [f"the field {path}" for path in logged] and exchange.options == {"schema": SHAPE}
+
+    thinking = {"type": "adaptive", "display": "omitted", "block_binding": {}}
+    exchange = Messages(LEAST[Messages] | {"thinking": thinking, "output_config": {"task_budget": {"total": 9}}})
+    assert exchange.skipped == ["the field output_config.task_budget", "the field thinking.block_binding"]
+
+    nested = {"response_format": {"type": format.pop("type"), "json_schema": format}}
+    assert not Chat(LEAST[Chat] | nested | {"stream_options": {"include_obfuscation": False}}).skipped
 
 
 def test_only_allowed_tools_are_offered():
@@ -109,8 +132,74 @@ def test_a_tool_use_has_an_object_whatever_the_model_wrote(arguments):
     assert Messages(LEAST[Messages]).reply([answer])["content"][0]["input"] == {}
 
 
-def test_system_blocks_stay_apart_and_a_failed_call_says_so():
-    failed = {"type": "tool_result", "tool_use_id": "c", "content": "404", "is_error": True}
+def test_a_call_that_is_cut_short_is_an_incomplete_item():
+    answer = Answer("On it.", [1, 2], "length", 1, 1, 1, tool_calls=[ToolCall("c", "read", '{"a": ')])
+    whole = Response.model_validate(Responses(LEAST[Responses]).reply([answer]))
+    assert [item.status for item in whole.output] == ["completed", "incomplete"]
+    exchange, piece = Responses(LEAST[Responses]), Piece("On it.", 1, tool_calls=[ToolCallDelta(0, "c", "read", "{")])
+    events = *exchange.events(0, piece), *exchange.closing([answer])
+    statuses = [event["item"]["status"] for event in events if event["type"] == "response.output_item.done"]
+    assert statuses == ["completed", "incomplete"]
+
+
+def test_the_output_of_a_call_needs_no_id():
+    call = {"type": "function_call", "call_id": "c", "name": "read", "arguments": "{}"}
+    *_, result = checked(Responses({"input": [call, {"type": "function_call_output", "output": "7"}]}).prompts[0])
+    assert (result["name"], result["content"]) == ("read", "7")
+
+
+@pytest.mark.parametrize(("most", "reason"), [(2, "max_tokens"), (3, "model_context_window_exceeded")])
+def test_a_message_says_which_limit_it_met_and_how_much_it_thought(most, reason):
+    answer = Answer("", [1, 2], "length", 1, 1, 1, reasoning_tokens=2)
+    said = Message.model_validate(Messages(LEAST[Messages] | {"max_tokens": most}).reply([answer]))
+    assert (said.stop_reason, said.usage.output_tokens_details.thinking_tokens) == (reason, 2)
+
+
+def test_waiting_leaves_no_empty_text_for_the_client_to_parse():
+    format, tools = {"type": "json_schema", "schema": SHAPE}, [{"name": "read", "input_schema": SHAPE}]
+    exchange = Messages(LEAST[Messages] | {"output_config": {"format": format}, "tools": tools})
+    events = *exchange.heartbeat(), *exchange.events(0, Piece("", 1, tool_calls=[ToolCallDelta(0, "c", "read", "{}")]))
+    assert [each["content_block"]["type"] for each in events if "content_block" in each] == ["thinking", "tool_use"]
+
+
+def test_system_messages_steer_the_turns_after_them():
+    def system(*content, **fields):
+        return {"role": "system", "content": list(content), **fields}
+
+    def change(kind, name):
+        return {"type": f"tool_{kind}", "tool": {"type": "tool_reference", "name": name}}
+
+    once = {"clear_at": "next_user_message"}
+    messages = [
+        system(*text("Old"), change("removal", "read"), change("removal", "write"), **once),
+        system(change("addition", "read"), output_config={"effort": "low"}),
+        *HI,
+        system(*text("New"), **once),
+    ]
+    tools = [{"name": name, "input_schema": SHAPE} for name in ("read", "write")]
+    thinking = {"thinking": {"type": "adaptive"}, "output_config": {"effort": "high"}}
+    exchange = Messages({"messages": messages, "tools": tools, **thinking})
+    assert [each["content"] for each in checked(exchange.prompts[0])] == ["Hi", "New"]
+    assert [tool["function"]["name"] for tool in exchange.options["tools"]] == ["read"]
+    assert exchange.options["think"] == "low"
+
+
+def test_blocks_that_hold_text_are_read_and_those_of_hosted_tools_skipped():
+    page = {"type": "document", "title": "Notes", "source": {"type": "text", "media_type": "text/plain", "data": "a"}}
+    found = {"type": "search_result", "title": "Wiki", "source": "wiki/b", "content": text("b")}
+    hosted = {"type": "mcp_tool_use", "id": "m", "name": "find", "server_name": "s", "input": {}}
+    messages = [
+        {"role": "assistant", "content": [hosted]},
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c", "content": [found]}, page]},
+    ]
+    exchange = Messages({"messages": messages})
+    assert [each["content"] for each in checked(exchange.prompts[0])] == ["Wiki\nwiki/b\nb", "Notes\na"]
+    assert exchange.skipped == ["a block of type mcp_tool_use"]
+
+
+@pytest.mark.parametrize("flag", [{"is_error": True}, {"status": "failed"}])
+def test_system_blocks_stay_apart_and_a_failed_call_says_so(flag):
+    failed = {"type": "tool_result", "tool_use_id": "c", "content": "404", **flag}
     body = {"system": text("Be brief") + text("Use French"), "messages": [{"role": "user", "content": [failed]}]}
     assert [each["content"] for each in checked(Messages(body).prompts[0])] == [
         "Be brief\nUse French",

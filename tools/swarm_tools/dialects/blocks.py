@@ -20,6 +20,7 @@ class Block:
     call_id: str = ""
     name: str = ""
     logprobs: list[Logprob] = field(default_factory=list)
+    cut_short: bool = False
 
 
 class Blocks(Exchange):
@@ -48,6 +49,7 @@ class Blocks(Exchange):
 
     def reply(self, answers: Sequence[Answer]) -> Json:
         self.blocks = _blocks(answers[0], answers[0].logprobs)
+        self._note_ending(answers[0])
         return self.whole(answers[0])
 
     def events(self, index: int, piece: Piece) -> Iterator[Json]:
@@ -66,8 +68,13 @@ class Blocks(Exchange):
         yield from self.grown(len(self.blocks) - 1, addition)
 
     def closing(self, answers: Sequence[Answer]) -> Iterator[Json]:
+        self._note_ending(answers[0])
         yield from self._close()
         yield from self.ended(answers[0])
+
+    def _note_ending(self, answer: Answer) -> None:
+        if self.blocks:
+            self.blocks[-1].cut_short = answer.finish_reason == "length"
 
     def _close(self) -> Iterator[Json]:
         if self.blocks:

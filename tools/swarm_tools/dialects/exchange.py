@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 from swarm import Answer, AsyncSwarm, InputError, Piece
+from swarm.text.limits import check_nesting
 from swarm_tools.dialects.fields import Fields
-from swarm_tools.dialects.parameters import FOREIGN, IGNORED, lookalike, shared_options, without_nulls
+from swarm_tools.dialects.parameters import bears_on_answer, is_ignored, shared_options, without_nulls
 
 Json = dict[str, Any]
 MOST_ANSWERS = 128  # to one request
-_MOST_FIELDS, _MOST_DEPTH = 100, 64
+_MOST_UNKNOWN = 100
 
 
 class Exchange(ABC):
@@ -24,7 +25,7 @@ class Exchange(ABC):
 
     def __init__(self, request: object) -> None:
         body = Fields(request)
-        _check_size(body.given)
+        check_nesting(body.given, "the body")
         self.id, self.created = secrets.token_hex(12), int(time.time())
         self.model, self.streamed = body.get("model", str) or "", bool(body.get("stream", bool))
         self.prompts: list[Any] = []
@@ -33,10 +34,12 @@ class Exchange(ABC):
         self.options = shared_options(body)
         self.read(body)
         self.options = without_nulls(self.options)
-        for name in sorted(body.unread - IGNORED):
-            if not self.lenient or name in FOREIGN or lookalike(name):
-                raise InputError(f"the parameter {name[:50]!r} is not supported: leave it out")
-            self.skipped.append(f"the field {name}")
+        if len(unread := [(path, name) for path, name in body.unread() if not is_ignored(path)]) > _MOST_UNKNOWN:
+            raise InputError(f"the body has over {_MOST_UNKNOWN} unknown fields: send only the API's own")
+        for path, name in unread:
+            if not self.lenient or bears_on_answer(name):
+                raise InputError(f"the parameter {path[:70]!r} is not supported: leave it out")
+            self.skipped.append(f"the field {path}")
         if not 1 <= (count := self.samples * len(self.prompts)) <= MOST_ANSWERS:
             raise InputError(f"this asks for {count} answers, n for each prompt: ask for 1 to {MOST_ANSWERS}")
 
@@ -72,14 +75,3 @@ class Exchange(ABC):
     def failure(self, error: Json) -> Iterator[Json]:
         """`error` is the body that would have gone with an error's status."""
         yield error
-
-
-def _check_size(body: Json) -> None:
-    if len(body) > _MOST_FIELDS:
-        raise InputError(f"the body has over {_MOST_FIELDS} fields: send only the API's own")
-    level: list[Any] = [body]
-    for _ in range(_MOST_DEPTH):
-        inner = (each for outer in level for each in (outer.values() if isinstance(outer, dict) else outer))
-        if not (level := [each for each in inner if isinstance(each, dict | list)]):
-            return
-    raise InputError(f"the body is nested over {_MOST_DEPTH} deep: flatten it")

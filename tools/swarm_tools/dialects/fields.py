@@ -1,6 +1,6 @@
 """Reads a JSON object from a client, checking each field's type and remembering which were never asked for."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 from swarm import InputError
@@ -17,10 +17,17 @@ class Fields:
         if not isinstance(value, Mapping):
             raise InputError(f"{path or 'the body'} is not a JSON object: give one")
         self.given = {name: each for name, each in value.items() if each is not None}
-        self.unread, self._prefix = set(self.given), path and f"{path}."
+        self._unread, self._prefix = set(self.given), path and f"{path}."
+        self._parts: list[Fields] = []
+
+    def unread(self) -> Iterator[tuple[str, str]]:
+        """The path and the name of each field that was never asked for, here or in a `part`."""
+        yield from ((self._prefix + name, name) for name in self.given if name in self._unread)
+        for part in self._parts:
+            yield from part.unread()
 
     def raw(self, name: str) -> Any:
-        self.unread.discard(name)
+        self._unread.discard(name)
         value = self.given.get(name)
         return int(value) if isinstance(value, float) and value.is_integer() else value  # pandas writes 12 as 12.0
 
@@ -44,7 +51,8 @@ class Fields:
 
     def part(self, name: str) -> "Fields":
         """An object within, which is empty if it was left out."""
-        return Fields(self.get(name, dict) or {}, self._prefix + name)
+        self._parts.append(Fields(self.get(name, dict) or {}, self._prefix + name))
+        return self._parts[-1]
 
     def parts(self, name: str) -> list["Fields"]:
         if len(items := self.get(name, list) or ()) > _MOST_ITEMS:

@@ -40,11 +40,13 @@ IGNORED = frozenset(
     | {"mirostat_tau", "mirostat_eta", "xtc_threshold", "dynatemp_exponent"}
     | {"dry_base", "dry_allowed_length", "dry_penalty_last_n", "dry_sequence_breakers"}
 )
+# Within another field, these label a schema, which is always enforced, or shorten the thinking, which comes whole.
+_IGNORED_WITHIN = {"name", "description", "strict", "display", "summary", "generate_summary"}
 
 # These bear on the answer in some API or server, so one that does not read them must refuse them.
-FOREIGN = frozenset(
+_FOREIGN = frozenset(
     {"system", "instructions", "thinking", "reasoning", "enable_thinking", "text", "output_config", "output_format"}
-    | {"samplers", "compaction"}
+    | {"samplers", "compaction", "moderation"}
 )
 
 # Every name that bears on an answer of /v1/chat/completions or /v1/completions.
@@ -53,6 +55,7 @@ PARAMETERS = frozenset(
     | {"n", "echo", "logprobs", "top_logprobs", "response_format", "json_schema"}
     | {"tools", "tool_choice", "parallel_tool_calls", "reasoning_effort", "chat_template_kwargs"}
 )
+_WITH_NESTED = PARAMETERS | {"effort", "enabled", "budget_tokens", "format", "schema", "disable_parallel_tool_use"}
 
 # What each effort is as the library's `think`.
 EFFORTS: dict[str | None, bool | str | None] = {
@@ -95,11 +98,20 @@ def without_nulls(values: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
+def is_ignored(path: str) -> bool:
+    outermost, *within = path.split(".")
+    return outermost in IGNORED or not _IGNORED_WITHIN.isdisjoint(within)
+
+
+def bears_on_answer(name: str) -> bool:
+    return name in _FOREIGN or bool(lookalike(name, _WITH_NESTED))
+
+
 @lru_cache(maxsize=1024)
 def _closest(name: str, known: frozenset[str]) -> str | None:
     return next(iter(get_close_matches(name, known, 1, cutoff=0.8)), None)
 
 
-def lookalike(name: str, known: frozenset[str] = PARAMETERS) -> str | None:
+def lookalike(name: str, known: frozenset[str]) -> str | None:
     """The parameter that `name` is, or may be a slip for."""
     return _closest(name[:40].lower(), known)

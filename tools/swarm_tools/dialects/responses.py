@@ -26,12 +26,11 @@ class Responses(Blocks):
         self._numbers, self._input = count(), Input(body)
         self.prompts = [self._input.messages]
         self.skipped += self._input.skipped
-        top, shape = body.get("top_logprobs", int), body.part("text")
+        top = body.get("top_logprobs", int)
         scored = top or "message.output_text.logprobs" in (body.get("include", list) or ())
-        self.skipped += [f"the field text.{name}" for name in shape.pick("verbosity")]
         self.options |= {
             "logprobs": (top or 0) if scored else None,
-            "schema": schema_of(shape.part("format")),
+            "schema": schema_of(body.part("text").part("format")),
             "tools": list(self._input.functions.values()) or None,
             "tool_choice": tool_choice(body),
             "parallel_tool_calls": body.get("parallel_tool_calls", bool),
@@ -99,7 +98,8 @@ class Responses(Blocks):
         return labels | self._echo | {"status": status, "store": False, "error": None, "output": []}
 
     def _item(self, index: int, block: Block, done: bool) -> Json:
-        item: Json = {"id": self._item_id(index), "status": "completed" if done else "in_progress"}
+        status = "incomplete" if block.cut_short else "completed" if done else "in_progress"
+        item: Json = {"id": self._item_id(index), "status": status}
         if block.kind == "call":
             tool = self._tool(block)
             item |= without_nulls({"call_id": block.call_id, "name": tool.name, "namespace": tool.namespace})

@@ -62,7 +62,7 @@ class Input:
                 self._add_call(item, json.dumps({"input": item.need("input", str)}, ensure_ascii=False))
             case "function_call_output" | "custom_tool_call_output":
                 content = [text_part(each, from_tool=True) for each in item.blocks("output")]
-                self.messages.append({"role": "tool", "tool_call_id": item.need("call_id", str), "content": content})
+                self.messages.append({"role": "tool", "tool_call_id": item.get("call_id", str), "content": content})
             case "additional_tools":
                 self._add_tools(item)
             case "web_search_call" | "tool_search_call" | "tool_search_output" as kind:
