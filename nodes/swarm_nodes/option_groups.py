@@ -26,3 +26,8 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     flat_command.__signature__ = signature  # type: ignore[attr-defined]
     flat_command.__annotations__ = {each.name: each.annotation for each in parameters}
     return flat_command
+
+
+def given(group: object) -> dict[str, Any]:
+    """Its options that have a value."""
+    return {name: value for name, value in vars(group).items() if value is not None}

@@ -1,11 +1,12 @@
 """The options that several of swarm-root's commands take. The fields are named as the library's keywords are."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from swarm.errors import InputError
+from swarm_nodes.option_groups import given
 
 Model = Annotated[
     str, Argument(metavar="MODEL", help="A Hugging Face id, a folder, a GGUF file, or owner/repo:Q4_0 for a hub GGUF.")
@@ -18,6 +19,10 @@ Workers = Annotated[
 Local = Annotated[int | None, Option(metavar="N", help="Use N workers on this machine, and no others.")]
 Threads = Annotated[int | None, Option(metavar="N", help="Threads for each worker on this machine.")]
 Memory = Annotated[str | None, Option(metavar="SIZE", help="Memory for each worker on this machine, such as 2GiB.")]
+Device = Annotated[
+    str | None,
+    Option(metavar="cpu,cuda:N,...", help="What this machine gives. By default, its CPU and every usable card."),
+]
 
 
 @dataclass(frozen=True)
@@ -26,10 +31,7 @@ class ModelOptions:
     local: Local = None
     threads: Threads = None
     memory: Memory = None
-    device: Annotated[
-        str | None,
-        Option(metavar="cpu,cuda:N,...", help="What this machine gives. By default, its CPU and every usable card."),
-    ] = None
+    device: Device = None
     ray: Annotated[
         str | None, Option(metavar="ADDRESS", help="Start the workers on this Ray cluster: HOST:PORT, or auto.")
     ] = None
@@ -62,7 +64,7 @@ class ModelOptions:
     profile: Annotated[bool, Option("--profile", help="Show where each device's time goes.")] = False
 
     def keywords(self, **defaults: object) -> dict[str, Any]:
-        return defaults | {name: value for name, value in asdict(self).items() if value is not None}
+        return defaults | given(self)
 
 
 @dataclass(frozen=True)
@@ -96,9 +98,8 @@ class SamplingOptions:
         """Checked at once, so that a slip costs no download."""
         from swarm.generation.sampling import Sampling
 
-        given = {name: value for name, value in asdict(self).items() if value is not None}
-        Sampling(**{name: value for name, value in given.items() if name not in ("stop", "max_tokens")})
-        return given
+        Sampling(**{name: value for name, value in given(self).items() if name not in ("stop", "max_tokens")})
+        return given(self)
 
 
 @dataclass(frozen=True)

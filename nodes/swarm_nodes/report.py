@@ -1,11 +1,12 @@
 """What a piece of work cost: its speed, and each device's weights, memory and time."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 from swarm.sizes import show_size
-from swarm_nodes.terminal import harmless, say
+from swarm_nodes.table import show_table
+from swarm_nodes.terminal import say
 
 if TYPE_CHECKING:
     from swarm import Answer, Swarm
@@ -95,27 +96,6 @@ class Report:
 def _show_profile(phase: str, devices: Iterable[tuple[str, Mapping[str, float]]]) -> None:
     if rows := [(name, *(f"{times[kind]:.3f}" for kind in KINDS)) for name, times in devices if times]:
         show_table((f"{phase}, ms/token", *KINDS), rows)
-
-
-def show_table(
-    headings: Sequence[str], rows: Iterable[Sequence[str]], write: Callable[[str], None] | None = None
-) -> None:
-    """On standard error, unless it is a command's result and `write` takes it."""
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
-
-    figures = (Column(heading, justify="right", no_wrap=True) for heading in headings[1:])
-    table = Table(Column(headings[0], overflow="fold"), *figures, box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*(Text(harmless(cell)) for cell in row))
-    if not write:
-        Console(stderr=True).print(table)
-        return
-    console = Console(width=1000, color_system=None)  # a result is never cut short
-    with console.capture() as shown:
-        console.print(table)
-    write(shown.get())
 
 
 def describe_share(share: "Share") -> tuple[str, ...]:

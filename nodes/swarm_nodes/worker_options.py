@@ -1,11 +1,12 @@
 """The options of swarm-worker, which `join` stores."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from typer import Option
 
 from swarm.stored import Stored
+from swarm_nodes.option_groups import given
 
 
 @dataclass(frozen=True)
@@ -26,4 +27,4 @@ class WorkerOptions:
     ] = None
 
     def over(self, stored: Stored) -> Stored:
-        return replace(stored, **{name: value for name, value in asdict(self).items() if value is not None})
+        return replace(stored, **given(self))

@@ -24,6 +24,10 @@ def test_nodes_prints_devices_and_links(workers):
     assert float(lines[1].split()[3]) > 0
 
 
+def test_nodes_takes_this_machines_devices_as_other_commands_do():
+    assert "more devices than workers" in refusal("nodes", "--local", 1, "--device", "cpu,cuda:0")
+
+
 def test_a_config_and_a_devices_file_are_enough(model, tmp_path):
     output = root("plan", shutil.copy(model / "config.json", tmp_path), "--devices", EXAMPLE).stdout
     assert "old desktop is left out: " in output and "Predicted from the figures in" in output

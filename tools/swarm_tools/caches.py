@@ -48,10 +48,8 @@ def prune(part_of_title: str = "") -> int:
         chosen = [model for model in cached_models() if part_of_title.casefold() in model.title.casefold()]
         if part_of_title and not chosen:
             raise InputError(f"no cached model has {part_of_title!r} in its name: `cache` lists them")
-        files, doomed = (
-            cache.unit_files(),
-            {name for model in chosen for name in model.units} - cache.held_units().keys(),
-        )
+        files = cache.unit_files()
+        doomed = {name for model in chosen for name in model.units} - cache.held_units().keys()
         cache.remove_units(doomed)
     return sum(files[name].size_bytes for name in doomed)
 

@@ -7,8 +7,8 @@ from typer import Option
 
 from swarm.sizes import show_size
 from swarm_nodes import terminal
-from swarm_nodes.options import Json, Local, Memory, Threads, Workers
-from swarm_nodes.report import show_table
+from swarm_nodes.options import Device, Json, Local, Memory, Threads, Workers
+from swarm_nodes.table import show_table
 
 if TYPE_CHECKING:
     from swarm.plan.survey import Survey
@@ -20,6 +20,7 @@ def nodes(
     local: Local = None,
     threads: Threads = None,
     memory: Memory = None,
+    device: Device = None,
     measure: Annotated[
         bool, Option("--measure", help="Have idle workers forget their speeds, and time them anew.")
     ] = False,
@@ -31,7 +32,7 @@ def nodes(
     from swarm.root.surveying import Surveyor
 
     with ExitStack() as cleanup:
-        crew = Crew(Options(workers, local, threads, memory), terminal.say, cleanup, busy_too=True)
+        crew = Crew(Options(workers, local, threads, memory, device), terminal.say, cleanup, busy_too=True)
         crew.call()
         team = crew.wait()
         survey = Surveyor(team.links, team.devices, terminal.say).survey({"q4_0": 1.0}, afresh=measure)
@@ -47,7 +48,7 @@ def nodes(
     headings = "device", "address", "threads", "GB/s", "GMAC/s", "memory", "disk"
     show_table(headings, map(_device_row, devices), terminal.write)
     terminal.write("\n")
-    links = [_link_row(device, link) for device in devices for link in device["links"]]
+    links = [_link_row(each, link) for each in devices for link in each["links"]]
     show_table(("link", "round trip, ms", "Mbit/s"), links, terminal.write)
     if unusable:
         terminal.write("\n")

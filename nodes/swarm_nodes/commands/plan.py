@@ -10,7 +10,8 @@ from swarm.errors import InputError
 from swarm.sizes import show_size
 from swarm_nodes import terminal
 from swarm_nodes.options import Json, Model, ModelOptions
-from swarm_nodes.report import describe_share, show_table
+from swarm_nodes.report import describe_share
+from swarm_nodes.table import show_table
 
 if TYPE_CHECKING:
     from swarm.plan.plan import Forecast, Plan
