@@ -31,7 +31,7 @@ def test_models_take_turns_on_a_daemon_and_waiting_streams_get_real_events(tiny,
 
     with daemon() as worker, server(tiny, reciter, "--workers", worker.address, "--idle-unload", 1) as served:
         count = served.anthropic.messages.count_tokens(model="reciter", messages=HI).input_tokens
-        assert count == 21 + len("<think></think>") and served.states()["reciter"] == "unloaded"
+        assert count == 21 + 2 and served.states()["reciter"] == "unloaded"  # with the tags of an empty thought
         with ExitStack() as streams:
             endless = served.openai.completions.create(model="tiny", prompt="a", stream=True, extra_body=ENDLESS)
             waiting = events("messages", model="reciter", messages=HI)
