@@ -4,7 +4,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pytest
+
 import swarm_kernels
+from swarm_kernels.cpu import compiler, rowwise
 
 SCRIPT = """
 import sys, numpy as np
@@ -32,3 +36,30 @@ def test_compiled_code_is_reused_until_any_kernel_source_changes(tmp_path):
     helper = sources / "floats.py"  # not the kernel's own file, which is all that numba would look at
     helper.write_text(helper.read_text().replace("LOG2_E = 1 /", "LOG2_E = 2 /"))
     assert run()[0] == 0.8808  # 1 / (1 + e^-2)
+
+
+@pytest.fixture
+def silu_of_one(monkeypatch):
+    """As a process that has just started would compute it."""
+
+    def silu_of_one(folder):
+        monkeypatch.setattr(compiler, "_compiled", {})
+        x = np.ones(32, np.float32)
+        compiler.Compiler(folder).call(rowwise.gated, 1, x, x.copy(), 32, activation="silu")
+        return round(float(x[0]), 4)
+
+    return silu_of_one
+
+
+@pytest.mark.parametrize(("pattern", "size"), [("*.nbi", 0), ("*.nbc", 100)])
+def test_a_cache_file_that_was_cut_short_is_made_again(tmp_path, silu_of_one, pattern, size):
+    silu_of_one(tmp_path)
+    (file,) = tmp_path.rglob(pattern)
+    os.truncate(file, size)
+    assert silu_of_one(tmp_path) == silu_of_one(tmp_path) == 0.7311
+    assert file.stat().st_size > size
+
+
+def test_kernels_run_without_a_cache_folder(tmp_path, silu_of_one):
+    (tmp_path / "file").touch()
+    assert silu_of_one(tmp_path / "file" / "kernels") == 0.7311

@@ -9,8 +9,10 @@ import os
 import struct
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any, NamedTuple
 
 import llvmlite
@@ -54,7 +56,8 @@ class Variant(NamedTuple):
 
     @property
     def name(self) -> str:
-        identity = repr((self.kernel.__module__, self.kinds, self.constants))
+        """It has the fingerprint too: where our folder takes no files, numba silently picks one of its own."""
+        identity = repr((fingerprint(), self.kernel.__module__, self.kinds, self.constants))
         return f"{self.kernel.__name__}_{xxhash.xxh3_64_hexdigest(identity.encode())}"
 
     def emit(self, words: Pointer, task: Pointer) -> None:
@@ -100,15 +103,15 @@ def fingerprint() -> str:
 class Compiler:
     def __init__(self, cache_folder: Path) -> None:
         self._folder = cache_folder / fingerprint()
-        self._folder.mkdir(parents=True, exist_ok=True)
-        os.utime(self._folder)  # marks it as in use, for whoever prunes the cache
+        with suppress(OSError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            os.utime(self._folder)  # marks it as in use, for whoever prunes the cache
         self._compiled = _compiled.setdefault(self._folder, {})
 
     def address(self, variant: Variant) -> int:
         if variant not in self._compiled:
-            # Workers that start together share the work: one compiles, and the others wait and then load.
-            with _lock, FileLock(self._folder / f"{variant.name}.lock"):
-                self._compiled[variant] = self._compile(variant)
+            with _lock:
+                self._compiled[variant] = self._load(variant)
         return int(self._compiled[variant].address)
 
     def entry(self, variant: Variant) -> Entry:
@@ -119,7 +122,18 @@ class Compiler:
         words = np.array([0, rows, 0, 0, *map(to_word, arguments)], np.int64)
         self.entry(Variant.of(kernel, arguments, **constants))(to_word(words[len(Task._fields) :]), to_word(words))
 
-    def _compile(self, variant: Variant) -> Any:
+    def _load(self, variant: Variant) -> Any:
+        """Workers that start together share the work: one compiles, and the others wait and then load."""
+        try:
+            with FileLock(self._folder / f"{variant.name}.lock"):
+                return self._compile(variant, cached=True)
+        except (OSError, EOFError, UnpicklingError):  # a full or read-only disk, or a file that a power cut left short
+            with suppress(OSError):
+                for file in self._folder.glob(f"*/*.{variant.name}-*"):
+                    file.unlink()
+            return self._compile(variant, cached=False)
+
+    def _compile(self, variant: Variant, cached: bool) -> Any:
         name = variant.name
         _variants[name] = variant
 
@@ -129,6 +143,6 @@ class Compiler:
         entry.__qualname__ = name  # names the cache file
         previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(self._folder)
         try:
-            return numba.cfunc(numba.void(numba.int64, numba.int64), cache=True)(entry)
+            return numba.cfunc(numba.void(numba.int64, numba.int64), cache=cached)(entry)
         finally:
             numba.config.CACHE_DIR = previous
