@@ -197,7 +197,8 @@ class Calls:
         chosen = from_keywords(Sampling, {**self._text.sampling_defaults, **given})
         end_tokens = frozenset[int]() if ignore_end else turn.end_tokens
         guide = self._guides.start(grammar, end_tokens) if (grammar := turn.grammar(schema)) else None
-        sampler = Sampler(chosen, turn.tokens, self._model.vocabulary, logit_bias, guide, logprobs)
+        suppressed = self._text.suppressed_tokens
+        sampler = Sampler(chosen, turn.tokens, self._model.vocabulary, logit_bias, guide, logprobs, suppressed)
         reply, most = turn.reply(stop, sampler.seed), room if max_tokens is None else min(max_tokens, room)
         return Completion(turn, sampler, reply, end_tokens, most, thinking_budget, prompt_logprobs)
 

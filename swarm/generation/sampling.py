@@ -4,7 +4,7 @@ import copy
 import hashlib
 import math
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Self
@@ -74,6 +74,7 @@ class Sampler:
         logit_bias: Mapping[Any, float] | None = None,
         guide: "Guide | None" = None,
         alternatives: int | None = None,
+        suppressed: Iterable[int] = (),
     ) -> None:
         self._sampling, self._vocabulary, self.guide, self.alternatives = sampling, vocabulary, guide, alternatives
         self.forced: tuple[int, ...] = ()  # the next tokens, whatever the model would say
@@ -81,7 +82,8 @@ class Sampler:
         self.seed = secrets.randbits(64) if sampling.seed is None else int(sampling.seed)
         self._position = len(prompt_tokens)
         penalties = sampling.repetition_penalty, sampling.presence_penalty, sampling.frequency_penalty
-        self._penalties = Penalties(*penalties, prompt_tokens, _checked_bias(logit_bias, vocabulary))
+        bias = {token: -100.0 for token in suppressed if 0 <= token < vocabulary}
+        self._penalties = Penalties(*penalties, prompt_tokens, bias | _checked_bias(logit_bias, vocabulary))
         self._temperature = float(sampling.temperature)
         top_k = 1 if self._temperature < _COLDEST else int(sampling.top_k)
         # With a top-k, one answer holds every token that can be drawn. Without, sums stand in for those not sent.

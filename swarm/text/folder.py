@@ -34,7 +34,8 @@ def folder_text(folder: Path) -> Text:
     for config in (generation, model, model.get("text_config") or {}):
         ids = config.get("eos_token_id")
         end_tokens.update(int(id_) for id_ in (ids if isinstance(ids, list) else [ids]) if id_ is not None)
-    return Text(tokenizer, _templates(folder, settings), named, frozenset(end_tokens), _sampling_defaults(generation))
+    defaults, suppressed = _sampling_defaults(generation), frozenset(map(int, generation.get("suppress_tokens") or ()))
+    return Text(tokenizer, _templates(folder, settings), named, frozenset(end_tokens), defaults, suppressed)
 
 
 def _tokenizer(folder: Path, settings: Mapping[str, Any], special: list[str]) -> Tokenizer:

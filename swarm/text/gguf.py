@@ -56,7 +56,8 @@ def gguf_text(metadata: Mapping[str, Any]) -> Text:
     tokenizer = _READERS[fields["model"]](fields, ids, added)
     templates = {"default": metadata.get("tokenizer.chat_template", ""), **_under("tokenizer.chat_template.", metadata)}
     named = {name: pieces[ids[role]] for role, name in _NAMED_TOKENS.items() if role in ids}
-    return Text(tokenizer, templates, named, frozenset(end_tokens), _sampling_defaults(metadata))
+    suppressed = frozenset(map(int, fields.get("suppress_tokens", ())))
+    return Text(tokenizer, templates, named, frozenset(end_tokens), _sampling_defaults(metadata), suppressed)
 
 
 def _byte_level(fields: Mapping[str, Any], ids: Mapping[str, int], added: Mapping[int, AddedToken]) -> Tokenizer:

@@ -23,6 +23,7 @@ class Text:
     named_tokens: Mapping[str, str]  # what templates may refer to, such as "bos_token": "<s>"
     end_tokens: frozenset[int]
     sampling_defaults: Mapping[str, float | int]  # by the field names of `Sampling`
+    suppressed_tokens: frozenset[int] = frozenset()  # never to be drawn, such as those that end an image
 
     def __post_init__(self) -> None:
         if not all(isinstance(each, str) for each in self.templates.values()):

@@ -1,8 +1,11 @@
 """What a caller may pass, and what comes back."""
 
+import json
+
 import numpy as np
 import pytest
 
+from support.tiny import write_llama
 from swarm import InputError, Swarm
 
 
@@ -26,6 +29,13 @@ def test_a_stop_string_ends_the_answer_before_it(llm):
     stop = next(each for each in text[5:] if each.isascii())
     answer = llm.generate("Hello", stop=stop, **options)
     assert (answer.text, answer.finish_reason) == (text.partition(stop)[0], "stop")
+
+
+def test_the_models_suppressed_tokens_are_drawn_only_if_a_bias_names_them(tmp_path, trio):
+    (write_llama(tmp_path) / "generation_config.json").write_text(json.dumps({"suppress_tokens": [*range(5, 300)]}))
+    with Swarm(tmp_path, workers=trio[:1]) as llm:
+        assert max(llm.generate("Hello", max_tokens=20, seed=1).tokens) < 5
+        assert llm.generate("Hello", max_tokens=1, logit_bias={9: 100}).tokens == [9]
 
 
 def test_an_answer_ends_with_the_context(llm):
