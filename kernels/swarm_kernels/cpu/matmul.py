@@ -15,13 +15,13 @@ from swarm_kernels.cpu import activations
 from swarm_kernels.cpu.compiler import Task
 from swarm_kernels.cpu.isa import Isa
 from swarm_kernels.cpu.staging import StagedPanel
-from swarm_kernels.cpu.tiles import Panel, Sums, float_heights, heights
+from swarm_kernels.cpu.tiles import CHUNK_COLUMNS, Panel, Sums, float_heights, heights
 from swarm_kernels.formats.layout import BLOCK_COLUMNS, PANEL_ROWS, IntegerFormat, StepCodes, StepScales
-from swarm_kernels.vector import F32, I8, Pointer, Value, loop, maximum, minimum, tiles, when
+from swarm_kernels.vector import F32, I8, Pointer, Value, constant, loop, maximum, minimum, select, tiles, when
 
 STREAMS = 4
 _MANY_ROWS = 40
-_SHORT_STRIDE_COLUMNS, _LONG_STRIDE_COLUMNS = 256, 2048
+_LONG_STRIDE_COLUMNS = 2048  # a short one is a chunk
 _LEAST_STRIDE_BYTES, _MOST_STRIDE_BYTES = 512, 32768  # of floats
 _FLOAT_COLUMNS = 8  # the floats' block, to this file
 _SLACK_BYTES = 512  # prefetched beyond the next stride
@@ -30,13 +30,8 @@ SCRATCH_BYTES = STREAMS * _LONG_STRIDE_COLUMNS * PANEL_ROWS * 2
 Count = TypeVar("Count", int, Value)
 
 
-def bundles(panels: int) -> int:
-    """An odd number, or the streams would lie a large power of two apart and fight over the same cache sets."""
-    return panels and _odd_quarter(panels)
-
-
-def _odd_quarter(panels: Count) -> Count:
-    return (panels + STREAMS - 1) // STREAMS | 1
+def bundles(panels: Count) -> Count:
+    return (panels + STREAMS - 1) // STREAMS
 
 
 class _Stride(NamedTuple):
@@ -50,7 +45,7 @@ class _Bundle:
         self, task: Task, matrix: Pointer, out: Pointer, panels: Value, blocks: Value, block_bytes: int, isa: Isa
     ) -> None:
         self._task, self._matrix, self._out, self._panels, self._blocks = task, matrix.view(I8), out, panels, blocks
-        self._block_bytes, self._isa, self._quarter = block_bytes, isa, _odd_quarter(panels)
+        self._block_bytes, self._isa, self._quarter = block_bytes, isa, bundles(panels)
         self.streams = (panels - task.column + self._quarter - 1) // self._quarter
         self.rows = task.end_row - task.first_row
 
@@ -75,13 +70,18 @@ class _Bundle:
                 sums.store(targets)
 
     def read_ahead(self, stride: _Stride, stream: Value, piece: Value, block_pieces: int) -> None:
-        """On reading this piece of a stream, prefetches a quarter as much of each stream's next stride."""
-        quarter_bytes = self._block_bytes // block_pieces // STREAMS
-        pieces_read = (stream * (stride.end - stride.first) - stride.first) * block_pieces + piece
-        ahead_bytes = pieces_read * quarter_bytes + stride.usual_blocks * self._block_bytes + _SLACK_BYTES
-        stream_bytes = self._quarter * self._blocks * self._block_bytes
-        for each in range(STREAMS):
-            self.block(0, stride.first).prefetch(quarter_bytes, each * stream_bytes + ahead_bytes)
+        """On reading this piece of a stream, prefetches a quarter as much of each stream's next stride.
+
+        In a bundle with fewer streams, each also fetches the quarters of its own that the absent ones would have.
+        """
+        quarter_bytes, pieces = self._block_bytes // block_pieces // STREAMS, (stride.end - stride.first) * block_pieces
+        ahead_bytes = (piece - stride.first * block_pieces) * quarter_bytes + stride.usual_blocks * self._block_bytes
+        for each in map(constant, range(STREAMS)):
+            present = each < self.streams
+            target, quarter = select(present, each, stream), select(present, stream, each)
+            self.block(target, stride.first).prefetch(
+                quarter_bytes, quarter * pieces * quarter_bytes + ahead_bytes + _SLACK_BYTES
+            )
 
     def _panel(self, stream: Value | int) -> Value:
         return self._task.column + stream * self._quarter
@@ -125,7 +125,7 @@ def integer_matmul(
             sums.add_blocks([x + row * row_bytes for row in rows], panel(stream), stride.first, stride.end, format)
 
     with when(bundle.rows < _MANY_ROWS):
-        short = _SHORT_STRIDE_COLUMNS // format.block_columns
+        short = CHUNK_COLUMNS // format.block_columns
         for stride in bundle.strides(short if format.largest_code < 128 else minimum(bundle.rows * bundle.rows, short)):
             sweep(stride, isa.tile_rows, partial(packed, stride))
     with when(bundle.rows >= _MANY_ROWS):

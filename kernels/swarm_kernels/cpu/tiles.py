@@ -13,7 +13,7 @@ from swarm_kernels.cpu.isa import Isa
 from swarm_kernels.formats.layout import BLOCK_COLUMNS, PANEL_ROWS, IntegerFormat, Scales, StepCodes, StepScales
 from swarm_kernels.vector import F32, I32, Pointer, Value, Variable, constant, fma, local, loop, minimum
 
-_CHUNK_COLUMNS = 256
+CHUNK_COLUMNS = 256
 
 
 class Panel(Protocol):
@@ -71,8 +71,8 @@ class Sums:
         Each chunk is first multiplied, in integers, and then scaled. In one loop, the long chain from a product to its
         float would hold up the next products, and both kinds of sum would fight over the registers.
         """
-        chunk_blocks, step_bytes = _CHUNK_COLUMNS // format.block_columns, activations.block_bytes(format.group_columns)
-        totals = local(I32, _CHUNK_COLUMNS // format.group_columns * len(x) * PANEL_ROWS)
+        chunk_blocks, step_bytes = CHUNK_COLUMNS // format.block_columns, activations.block_bytes(format.group_columns)
+        totals = local(I32, CHUNK_COLUMNS // format.group_columns * len(x) * PANEL_ROWS)
 
         def inputs(block: Value, step: Value) -> list[Pointer]:
             return [row + (block * format.block_steps + step) * step_bytes for row in x]
