@@ -175,14 +175,8 @@ def settle(links: Sequence[Link], expected: Sequence[Link], *, seconds: float | 
 
     It reads while it writes, or two large frames would wait for each other. Any of `links` failing raises LinkError.
     """
-    started, readable = time.perf_counter(), expected
-    while True:
-        for link in readable:
-            if not link.inbox:
-                link.read()
-        waiting = [link for link in links if link.sending or (not link.inbox and link in expected)]
-        if not waiting:
-            return
+    started = time.perf_counter()
+    while waiting := [link for link in links if link.sending or (not link.inbox and link in expected)]:
         waited = time.perf_counter() - started
         if seconds is not None and waited >= seconds:
             raise LinkError(waiting[0], f"did not answer in {seconds:.0f} s: check that it is running")
@@ -192,6 +186,9 @@ def settle(links: Sequence[Link], expected: Sequence[Link], *, seconds: float | 
         for link in waiting:
             link.awaited = False
             link.write()
+        for link in readable:  # only now, since a read that finds nothing is costly
+            if not link.inbox:
+                link.read()
 
 
 def sleep_on(links: Sequence[Link], seconds: float | None) -> list[Link]:
