@@ -1,36 +1,51 @@
 """What a step costs, by its rows, as measured on the running swarm."""
 
 import math
-from collections import Counter
 
-_ROW_COST = 0.3  # of a one-row step, until a size has been timed
+import numpy as np
+
+MOST_ROWS = 32  # of a step with drafts
+_ROW_COST, _FREE_ROWS = 0.3, 1.7  # until sizes are timed: each row beyond these costs so much of a one-row step
 _LARGEST_SURPRISE = 0.4  # in natural logarithms; a step that was descheduled says little
+_KEPT = 0.99  # of a timing's weight, after each later step
+_HEARSAY = 2.0  # a size next door counts as so many timings at most
+_LEVEL_RATE, _LEAST_OWN = 0.2, 0.1
+
+_ROWS = np.arange(MOST_ROWS + 1)
+_EXPECTED = 1 + _ROW_COST * np.maximum(_ROWS - _FREE_ROWS, 0)
+_NEARNESS = (1 - np.eye(len(_ROWS))) / np.maximum(abs(_ROWS - _ROWS[:, None]), 1) ** 3
 
 
 class StepPrices:
-    """Seconds are a level times a factor for the rows. The level follows depth and the machine's mood quickly."""
+    """Seconds are a level times a factor for the rows. The level follows depth and the machine's mood quickly.
+
+    A size with few recent timings is taken to be like its neighbours. So an unlucky step cannot rule it out for good.
+    """
 
     def __init__(self) -> None:
-        self._level = 0.0
-        self._corrections: dict[int, float] = {1: 0.0}  # logarithms
-        self._timings: Counter[int] = Counter()
+        self._level, self._factors = 0.0, _EXPECTED.tolist()
+        self._weights, self._corrections = np.zeros((2, len(_ROWS)))  # of each size's own timings, in logarithms
 
     def __bool__(self) -> bool:
         return bool(self._level)
 
     def seconds(self, rows: int) -> float:
-        return self._level * (1 + _ROW_COST * (rows - 1)) * math.exp(self._correction(rows))
+        return self._level * float(self._factors[rows])
 
     def record(self, rows: int, seconds: float) -> None:
-        self._level = self._level or seconds / (1 + _ROW_COST * (rows - 1))
-        surprise = min(max(math.log(seconds / self.seconds(rows)), -_LARGEST_SURPRISE), _LARGEST_SURPRISE)
-        self._timings[rows] += 1
-        own = 0.0 if rows == 1 else max(0.15, 0.8 / self._timings[rows])
-        self._corrections[rows] = self._correction(rows) + own * surprise
-        self._level *= math.exp((1 - own) * max(0.2, 1 / self._timings.total()) * surprise)
-
-    def _correction(self, rows: int) -> float:
-        """A size that was never timed is taken to be like the nearest that was."""
-        if rows not in self._corrections:
-            rows = min(self._corrections, key=lambda timed: abs(timed - rows))
-        return self._corrections[rows]
+        if rows > MOST_ROWS:
+            return
+        self._level = self._level or seconds / self._factors[rows]
+        weights, corrections = self._weights, self._corrections
+        if not weights[rows]:
+            corrections[rows] = math.log(self._factors[rows] / _EXPECTED[rows])
+        surprise = math.log(seconds / self._level / _EXPECTED[rows]) - corrections[rows]
+        surprise = min(max(surprise, -_LARGEST_SURPRISE), _LARGEST_SURPRISE)
+        weights *= _KEPT
+        weights[rows] += 1
+        own = 0.0 if rows == 1 else max(_LEAST_OWN, 1 / weights[rows])  # the share that is put down to the size
+        corrections[rows] += own * surprise
+        self._level *= math.exp((1 - own) * _LEVEL_RATE * surprise)
+        heard = np.minimum(weights, _HEARSAY)
+        blended = (weights * corrections + _NEARNESS @ (heard * corrections)) / (weights + _NEARNESS @ heard)
+        self._factors[2:] = (_EXPECTED * np.exp(blended))[2:].tolist()

@@ -8,11 +8,10 @@ from weakref import WeakKeyDictionary
 from swarm.generation.requests import Drawing
 from swarm.generation.scheduler import Slot
 from swarm.speculation.lookup import Lookup
-from swarm.speculation.prices import StepPrices
+from swarm.speculation.prices import MOST_ROWS, StepPrices
 
 Drafts = dict[Drawing[Any], tuple[int, ...]]
 
-_MOST_ROWS = 32  # of a step with drafts
 _LONGEST_MODEL_DRAFT = 8
 _WORTH_TRYING = 1.03  # times the plain rate
 _HOPED_ACCEPTANCE = 0.7  # of a draft model. One that is not in use drifts back to this, and so gets another try
@@ -33,7 +32,7 @@ class Speculator:
     def propose(self, requests: Sequence[Drawing[Any]]) -> Drafts:
         """For the answers of the next step."""
         count, able = len(requests), [each for each in requests if each.draft_room]
-        if not (self._prices and able and count < _MOST_ROWS):
+        if not (self._prices and able and count < MOST_ROWS):
             return {}
         rate, drafts = self._look_up(able, count)
         length = self._model_length(len(able), count, rate) if self._model else 0
@@ -64,11 +63,11 @@ class Speculator:
         for request in requests:
             lookup = self._lookups[request] = self._lookups.get(request) or Lookup(request.tokens)
             lookup.follow(request.tokens)
-            draft = lookup.draft(min(request.draft_room, _MOST_ROWS - rows))
+            draft = lookup.draft(min(request.draft_room, MOST_ROWS - rows))
             guesses += [(chance, request, token) for token, chance in draft if chance > 0.1]
         guesses.sort(key=lambda guess: -guess[0])
         expected, best, taken = float(rows), _WORTH_TRYING * rows / self._prices.seconds(rows), 0
-        for count, (chance, _, _) in enumerate(guesses[: _MOST_ROWS - rows], 1):
+        for count, (chance, _, _) in enumerate(guesses[: MOST_ROWS - rows], 1):
             expected += chance
             if (rate := expected / self._prices.seconds(rows + count)) > best:
                 best, taken = rate, count
@@ -82,5 +81,5 @@ class Speculator:
             expected = rows + drafting * sum(self._acceptance**n for n in range(1, length + 1))
             return expected / (self._prices.seconds(rows + drafting * length) + length * self._draft_seconds)
 
-        best = max(range(min(_LONGEST_MODEL_DRAFT, (_MOST_ROWS - rows) // drafting) + 1), key=rate)
+        best = max(range(min(_LONGEST_MODEL_DRAFT, (MOST_ROWS - rows) // drafting) + 1), key=rate)
         return best if rate(best) > rate_to_beat else 0

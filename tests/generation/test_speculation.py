@@ -28,6 +28,13 @@ def test_the_longest_match_wins():
     assert drafted(Lookup([1, 2, 3, 40, 9, 2, 3, 50, 1, 2, 3]), 1) == [40]
 
 
+def test_one_unlucky_step_does_not_rule_its_size_out():
+    prices = StepPrices()
+    for rows, seconds in [(1, 1.0), (3, 1.2)] * 5 + [(4, 3.0)] + [(1, 1.0), (3, 1.2)] * 100:
+        prices.record(rows, seconds)
+    assert 4 / prices.seconds(4) > 3 / prices.seconds(3)
+
+
 def test_prices_are_learned_although_the_machine_changes_pace():
     prices = StepPrices()
     for step in range(300):
