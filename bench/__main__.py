@@ -25,6 +25,7 @@ GROUPS = {
     "streams": batching.streams,
     "replicas": batching.replicas,
     "speculation": batching.speculation,
+    "draft-model": batching.draft_model,
     "delayed-speculation": batching.delayed_speculation,
     "http": serving.http,
     "crowd": serving.crowd,

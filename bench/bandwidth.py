@@ -1,7 +1,12 @@
 """How fast the cores can read memory, which is the limit of decoding."""
 
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
+from statistics import median
 from time import perf_counter
 
 import numpy as np
@@ -33,11 +38,35 @@ class Bandwidth:
 
     def __call__(self) -> float:
         """Bytes a second."""
-        return max(float(np.median([self._rate(streams) for _ in range(5)])) for streams in (1, 2, 4, 8))
+        return max(median(self.rate(streams) for _ in range(5)) for streams in (1, 2, 4, 8))
 
-    def _rate(self, streams: int) -> float:
+    def rate(self, streams: int) -> float:
         read = partial(self._compiler.call, _read, self._words.shape[1], streams=streams)
         with ThreadPoolExecutor(len(self._words)) as threads:
             started = perf_counter()
             list(threads.map(read, self._words, zeros((len(self._words), LANES), np.int32)))
             return self._words.nbytes / (perf_counter() - started)
+
+
+@contextmanager
+def reader(*prefix: object) -> Iterator[Callable[[], float]]:
+    """A one-thread process under this command, such as a quota's. A call gives its bytes a second over one second."""
+    command = [*map(str, prefix), sys.executable, "-m", "bench.bandwidth"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+
+        def rate() -> float:
+            assert process.stdout
+            print(file=process.stdin, flush=True)
+            return float(process.stdout.readline())
+
+        rate()
+        yield rate
+
+
+if __name__ == "__main__":
+    bandwidth = Bandwidth(1)
+    for _ in sys.stdin:
+        deadline, rates = perf_counter() + 1, []
+        while perf_counter() < deadline:
+            rates.append(bandwidth.rate(4))
+        print(median(rates), flush=True)

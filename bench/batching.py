@@ -2,7 +2,7 @@
 
 import json
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from time import perf_counter
@@ -10,11 +10,13 @@ from time import perf_counter
 from bench.lab import Lab, Row, pinned, run
 from bench.network import Network
 from bench.speed import take_turns
-from bench.texts import EDITS, OPEN_CHAT, QUESTIONS
+from bench.texts import EDITS, OPEN_CHAT, QUESTIONS, TERMS, WORD_SWAPS
 from swarm import Swarm
 from swarm.wire.address import PORT
 
 _STREAMS, _NEW_TOKENS, _ANSWER_TOKENS = 8, 32, 80
+_VARIED = {"edits": EDITS, "questions on a document": QUESTIONS, "open chat": OPEN_CHAT}
+_UNIFORM = {"swapping a word in a text": WORD_SWAPS, "explaining a term of a document": TERMS}
 
 
 def their_streams(lab: Lab, size: str, count: int) -> float:
@@ -50,9 +52,11 @@ def replicas(lab: Lab) -> Iterator[Row]:
     yield Row("360M, 32 prompts on two one-core replicas", "tokens/s", rates[0], rates[1], "beside one replica")
 
 
-def _compare(plain: Swarm, speculating: Swarm, title: str) -> Iterator[Row]:
+def _compare(
+    plain: Swarm, speculating: Swarm, title: str, kinds: Mapping[str, Sequence[str]] = _VARIED
+) -> Iterator[Row]:
     """Each prompt is answered both ways in turn. Rates are all the decoded tokens over all the seconds."""
-    for kind, prompts in ("edits", EDITS), ("answers from a document", QUESTIONS), ("open chat", OPEN_CHAT):
+    for kind, prompts in kinds.items():
         tokens, our_seconds, plain_seconds = 0, 0.0, 0.0
         for prompt in prompts:
             messages = [{"role": "user", "content": prompt}]
@@ -69,7 +73,13 @@ def _compare(plain: Swarm, speculating: Swarm, title: str) -> Iterator[Row]:
 def speculation(lab: Lab) -> Iterator[Row]:
     load = partial(Swarm, lab.gguf("1.7B"), local=1, threads=len(lab.cores))
     with load(speculate="off") as plain, load() as speculating:
-        yield from _compare(plain, speculating, "1.7B")
+        yield from _compare(plain, speculating, "1.7B", _VARIED | _UNIFORM)
+
+
+def draft_model(lab: Lab) -> Iterator[Row]:
+    load = partial(Swarm, lab.gguf("1.7B"), local=1, threads=len(lab.cores))
+    with load(speculate="off") as plain, load(draft=lab.gguf("135M")) as speculating:
+        yield from _compare(plain, speculating, "1.7B with the 135M model as its draft")
 
 
 def delayed_speculation(lab: Lab) -> Iterator[Row]:

@@ -1,5 +1,9 @@
-"""A few layers of Qwen3.5, Gemma 4 and gpt-oss at their real sizes, with random weights."""
+"""Layers of Qwen3.5, Gemma 4 and gpt-oss at their real sizes, with random weights.
 
+There are enough for a token to read about half a gigabyte or more, since it also has a fixed cost.
+"""
+
+import shutil
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -9,6 +13,7 @@ from bench.lab import Lab, Row
 from bench.llama import Work
 from bench.random_files import VOCABULARY, Tensors, attention, block, matrices, ones, write_random
 from bench.speed import compare
+from swarm.home import cache_folder
 
 
 class File(NamedTuple):
@@ -31,7 +36,9 @@ def _file(architecture: str, width: int, options: Mapping[str, Any], layers: lis
     return File(architecture, {"block_count": len(layers), "embedding_length": width, **options}, tensors | more)
 
 
-def _qwen3_5(width: int, heads: int, kv_heads: int, value_heads: int, hidden: int, experts: int = 0) -> File:
+def _qwen3_5(
+    depth: int, width: int, heads: int, kv_heads: int, value_heads: int, hidden: int, experts: int = 0
+) -> File:
     values, mixed = 128 * value_heads, 128 * (32 + value_heads)
     delta = matrices(attn_qkv=(mixed, width), attn_gate=(values, width), ssm_out=(width, values))
     delta |= matrices(ssm_alpha=(value_heads, width), ssm_beta=(value_heads, width))
@@ -48,7 +55,7 @@ def _qwen3_5(width: int, heads: int, kv_heads: int, value_heads: int, hidden: in
         feed_forward |= _experts(width, hidden, experts) | matrices("F32", ffn_gate_inp_shexp=(width,))
         options |= {"expert_count": experts, "expert_used_count": 8}
         options |= {"expert_feed_forward_length": hidden, "expert_shared_feed_forward_length": hidden}
-    layers, sections = [each | feed_forward for each in (delta, delta, delta, full)], [11, 11, 10, 0]
+    layers, sections = [each | feed_forward for each in (delta, delta, delta, full) * (depth // 4)], [11, 11, 10, 0]
     return _file(
         "qwen35moe" if experts else "qwen35", width, {**options, "rope.dimension_sections": sections}, layers, {}
     )
@@ -78,10 +85,10 @@ def _gemma4(width: int, heads: int, layers: list[tuple[bool, int, int]], options
 
 
 def _gemma4_e2b() -> File:
-    layers = [(number % 5 < 4, 1, 6144 if number < 5 else 12288) for number in range(10)]
+    layers = [(number % 5 < 4, 1, 6144 if number < 10 else 12288) for number in range(20)]
     options = {
         "attention.sliding_window": 512,
-        "attention.shared_kv_layers": 5,
+        "attention.shared_kv_layers": 10,
         "embedding_length_per_layer_input": 256,
     }
     return _gemma4(1536, 8, layers, options, matrices(inp_gate=(256, 1536), proj=(1536, 256)) | ones(1536, "post_norm"))
@@ -92,7 +99,7 @@ def _gemma4_26b() -> File:
     options |= {"expert_count": 128, "expert_used_count": 8, "expert_feed_forward_length": 704}
     own = _experts(2816, 704, 128) | ones(128, "ffn_down_exps.scale")
     own |= ones(2816, "ffn_gate_inp.scale", "pre_ffw_norm_2", "post_ffw_norm_1", "post_ffw_norm_2")
-    return _gemma4(2816, 16, [(True, 8, 2112)] * 3 + [(False, 2, 2112)], options, own)
+    return _gemma4(2816, 16, ([(True, 8, 2112)] * 5 + [(False, 2, 2112)]) * 2, options, own)
 
 
 def _gpt_oss() -> File:
@@ -101,19 +108,20 @@ def _gpt_oss() -> File:
     options = {"attention.head_count": 64, "attention.head_count_kv": 8, "attention.sliding_window": 128}
     options |= {"attention.key_length": 64, "attention.value_length": 64, "expert_count": 32, "expert_used_count": 4}
     options |= {"feed_forward_length": 2880, "expert_feed_forward_length": 2880}
-    return _file("gpt-oss", 2880, options, [weights | biases | ones(64, "attn_sinks")] * 4, {})
+    return _file("gpt-oss", 2880, options, [weights | biases | ones(64, "attn_sinks")] * 8, {})
 
 
 FILES = {
-    "4 layers of Qwen3.5-27B": lambda: _qwen3_5(5120, 24, 4, 48, 17408),
-    "4 layers of Qwen3.5-35B-A3B": lambda: _qwen3_5(2048, 16, 2, 32, 512, experts=256),
-    "10 layers of Gemma 4 E2B": _gemma4_e2b,
-    "4 layers of Gemma 4 26B-A4B": _gemma4_26b,
-    "4 layers of gpt-oss-20b": _gpt_oss,
+    "4 layers of Qwen3.5-27B": lambda: _qwen3_5(4, 5120, 24, 4, 48, 17408),
+    "12 layers of Qwen3.5-35B-A3B": lambda: _qwen3_5(12, 2048, 16, 2, 32, 512, experts=256),
+    "20 layers of Gemma 4 E2B": _gemma4_e2b,
+    "12 layers of Gemma 4 26B-A4B": _gemma4_26b,
+    "8 layers of gpt-oss-20b": _gpt_oss,
 }
 
 
 def families(lab: Lab) -> Iterator[Row]:
     for name, file in FILES.items():
-        works = {f"{name}, prompt of 256": Work(256), f"{name}, decoding": Work(0, 64)}
+        works = {f"{name}, prompt of 256": Work(256), f"{name}, decoding": Work(0, 32)}
         yield from compare(lab, write_random(lab.scratch / "random.gguf", *file()), works)
+        shutil.rmtree(cache_folder("units"))

@@ -5,13 +5,17 @@ import random
 import re
 import shutil
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from operator import call
 from pathlib import Path
 from statistics import median
 
+from bench.bandwidth import reader
 from bench.lab import Lab, Row, pinned
 from bench.limits import Prefix, half_a_core, memory_limit
 from bench.network import Host, Network
+from bench.speed import take_turns
 from swarm import Answer, Swarm
 from swarm.generation.stopwatch import Rates
 from swarm.home import cache_folder
@@ -29,12 +33,14 @@ def unequal(lab: Lab) -> Iterator[Row]:
 
 
 def whole_core(lab: Lab) -> Iterator[Row]:
+    yield _read_limit(lab, "two cores")
     with Network() as network:
         yield from _add_one(lab, "two cores", network, network.host())
 
 
 def half_core(lab: Lab) -> Iterator[Row]:
     with Network() as network, half_a_core() as throttled:
+        yield _read_limit(lab, "a core and half a core", throttled)
         yield from _add_one(lab, "a core and half a core", network, network.host(), throttled)
 
 
@@ -52,6 +58,17 @@ def slow_link(lab: Lab) -> Iterator[Row]:
 def far_link(lab: Lab) -> Iterator[Row]:
     with Network() as network:
         yield from _add_one(lab, "two cores 3 ms apart", network, network.host(round_trip_ms=3))
+
+
+def _read_limit(lab: Lab, title: str, prefix: Prefix = ()) -> Row:
+    """The most that decoding can gain from the second core, since both share the machine's memory."""
+    with (
+        reader(*pinned(lab.cores[:1])) as first,
+        reader(*prefix, *pinned(lab.cores[1:2])) as added,
+        ThreadPoolExecutor() as threads,
+    ):
+        both, alone = take_turns(2 * lab.repeats, lambda: sum(threads.map(call, (first, added))), first)
+    return Row(f"Plain reads on {title}", "GB/s", both / 1e9, alone / 1e9, "beside the first alone")
 
 
 def _add_one(lab: Lab, title: str, network: Network, added: Host, prefix: Prefix = ()) -> Iterator[Row]:
