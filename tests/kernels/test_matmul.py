@@ -38,7 +38,7 @@ def exactly_quantizable(rows, columns):
 
 def as_bytes(x, name, isa):
     blocks = x.reshape(len(x), -1, 32)
-    pairs = blocks[..., ::2] + blocks[..., 1::2] if isa.bias(FORMATS[name]) else blocks
+    pairs = blocks[..., ::2] + blocks[..., 1::2] if isa.name == "avx2" and FORMATS[name].signed else blocks
     steps = np.abs(np.dstack([blocks, pairs])).max(axis=2, keepdims=True) / 127
     return (np.rint(blocks / steps) * steps).reshape(x.shape)
 

@@ -10,7 +10,7 @@ from swarm_kernels.cpu.compiler import Task
 from swarm_kernels.cpu.isa import Isa
 from swarm_kernels.floats import ROUNDER, magnitude
 from swarm_kernels.formats.layout import BLOCK_COLUMNS, IntegerFormat
-from swarm_kernels.vector import F32, I8, I32, Pointer, Value, fma, loop, maximum, select
+from swarm_kernels.vector import F32, I8, I32, Pointer, Value, fma, loop, maximum
 
 
 def block_bytes(group_columns: int) -> int:
@@ -30,12 +30,13 @@ def to_bytes(x: Value, *others: Value) -> tuple[Value, Value]:
     return fma(x, 127.0 / maximum(largest, 1e-30), ROUNDER), largest / 127.0
 
 
-def quantize(task: Task, x: Pointer, out: Pointer, blocks: Value, factor: Value, *, group_columns: int) -> None:
-    """Against weights that fill an unsigned byte, each pair's sum must fit too, or AVX2's sum of two would saturate."""
+def quantize(
+    task: Task, x: Pointer, out: Pointer, blocks: Value, factor: Value, *, group_columns: int, limits_pairs: bool
+) -> None:
     for block in loop(task.first_row * blocks, task.end_row * blocks):
         numbers = (x + block * BLOCK_COLUMNS).load(BLOCK_COLUMNS)
         pairs = numbers + numbers.shuffle([column ^ 1 for column in range(BLOCK_COLUMNS)])
-        rounded, scale = to_bytes(numbers, select(factor <= -128.0, pairs, numbers))
+        rounded, scale = to_bytes(numbers, pairs) if limits_pairs else to_bytes(numbers)
         target = out + block * block_bytes(group_columns)
         target[0] = rounded.view(I32).to(I8)
         tail = (target + BLOCK_COLUMNS).view(F32)

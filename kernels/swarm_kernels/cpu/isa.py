@@ -57,6 +57,10 @@ class Portable:
         """What `dot` wants added to every code."""
         return 0
 
+    def limits_pairs(self, format: IntegerFormat) -> bool:
+        """Whether `dot` needs the sum of each two neighbouring activations to fit in a byte too."""
+        return False
+
     def steps(self, format: IntegerFormat) -> int:
         """How many times `dot` may add to its sums before they must be widened."""
         return 32767 // (127 * format.largest_code)
@@ -81,9 +85,12 @@ class Avx2(Portable):
     def bias(self, format: IntegerFormat) -> int:
         return 128 if format.signed else 0  # the instruction wants unsigned weights
 
+    def limits_pairs(self, format: IntegerFormat) -> bool:
+        return format.signed  # such weights fill an unsigned byte, and the instruction's sum of two products saturates
+
     def steps(self, format: IntegerFormat) -> int:
-        """Each step adds two products to a sum. With a bias even those two fit only by `activations.quantize`."""
-        return 1 if format.signed else super().steps(format) // 2
+        """Each step adds two products to a sum."""
+        return 1 if self.limits_pairs(format) else super().steps(format) // 2
 
     def dot(self, sums: Value | None, codes: Value, word: Value) -> Value:
         pairs = call("llvm.x86.avx2.pmadd.ub.sw", I16, 16, codes, word)

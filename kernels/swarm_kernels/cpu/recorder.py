@@ -42,14 +42,15 @@ class CpuRecorder(Recording):
     def _multiply(
         self, x: Rows, bunches: list[tuple[Format, list[Product]]], groups: NDArray[Any], group_count: NDArray[Any]
     ) -> None:
-        quantized: dict[tuple[int, float], NDArray[np.uint8]] = {}
+        quantized: dict[tuple[int, float, bool], NDArray[np.uint8]] = {}
         for format, parts in bunches:
             if isinstance(format, Floating):
                 floats = [(data.view(format.dtype), out) for data, out in parts]
                 self._add_products(matmul.float_matmul, x.data, floats, groups, group_count)
             else:
                 assert isinstance(format, IntegerFormat)
-                form = format.group_columns, activations.offset_factor(format, self._isa)
+                factor = activations.offset_factor(format, self._isa)
+                form = format.group_columns, factor, self._isa.limits_pairs(format)
                 if form not in quantized:
                     quantized[form] = self._quantize(x, *form)
                 self._add_products(matmul.integer_matmul, quantized[form], parts, groups, group_count, format=format)
@@ -97,10 +98,12 @@ class CpuRecorder(Recording):
             product=product.__name__, isa=self._isa, **constants,
         )  # fmt: skip
 
-    def _quantize(self, x: Rows, group_columns: int, factor: float) -> NDArray[np.uint8]:
+    def _quantize(self, x: Rows, group_columns: int, factor: float, limits_pairs: bool) -> NDArray[np.uint8]:
         blocks = x.width // BLOCK_COLUMNS
         out = self._buffer((len(x.data), blocks, activations.block_bytes(group_columns)), np.uint8)
-        self._each_row(activations.quantize, x, x.data, out, blocks, factor, group_columns=group_columns)
+        self._each_row(
+            activations.quantize, x, x.data, out, blocks, factor, group_columns=group_columns, limits_pairs=limits_pairs
+        )
         return out
 
     def _add(self, kind: str, kernel: Kernel, grid: Grid, *arguments: Argument, **constants: object) -> Operation:
