@@ -10,9 +10,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from swarm_kernels.backend import Batch, Gather
-from swarm_kernels.cpu.experts import Routes
-from swarm_kernels.cpu.step import StepBuffers
+from swarm_kernels.backend import Batch, Gather, Routing
+from swarm_kernels.step import StepBuffers
+
+
+class Routes(NamedTuple):
+    """Where a step's rows went, in buffers that the kernels fill."""
+
+    routing: Routing
+    rows: NDArray[np.int64]  # one word: how many rows chose
+    weights: NDArray[np.float32]  # of each pick
+    places: NDArray[np.int64]  # of each pick's copy
+    owners: NDArray[np.int64]  # each copy's expert
+    groups: NDArray[np.int64]
+    group_count: NDArray[np.int64]
 
 
 class Rows(NamedTuple):

@@ -9,16 +9,13 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from swarm_kernels.backend import ALIGNMENT, PAGE_TOKENS, Capacity, DeltaWeights, Heads, Routing, padded, state_floats
-from swarm_kernels.cpu.attention import summary_floats
-from swarm_kernels.cpu.experts import Routes
 from swarm_kernels.cpu.memory import zeros
-from swarm_kernels.cpu.products import GROUP_WORDS, MATRICES
-from swarm_kernels.cpu.recurrence import arrange_filters
-from swarm_kernels.cpu.step import StepBuffers
 from swarm_kernels.floats import LOG2_E
 from swarm_kernels.formats.layout import PANEL_ROWS, Format
+from swarm_kernels.jobs import GROUP_WORDS, MATRICES, summary_floats
 from swarm_kernels.matrices import Matrix
-from swarm_kernels.program import Operation, Recorded, RecordedProgram, Rows
+from swarm_kernels.program import Operation, Recorded, RecordedProgram, Routes, Rows
+from swarm_kernels.step import StepBuffers
 
 Kernel = Callable[..., Any]
 Product = tuple[Any, Rows]  # a matrix's data, and its result
@@ -130,7 +127,8 @@ class Recording(ABC):
     ) -> Rows:
         step, out, taps = self._step.states, self._rows(value, value.width), weights.filters[0].shape[1]
         kv_heads = [(heads.skipped + head) // heads.group for head in range(heads.count)]
-        filters = arrange_filters(weights.filters, kv_heads, heads.size)
+        queries, keys, values = (each.reshape(-1, heads.size, taps) for each in weights.filters)
+        filters = np.hstack([queries[kv_heads], keys[kv_heads], values]).mT.copy()  # (heads, taps, 3 * size)
         sources = np.array(list(zip(kv_heads, weights.columns, strict=True)), np.int64)
         slots = self._memory(self._capacity.slots * heads.count * state_floats(heads.size, taps), np.float32)
         self._recur(

@@ -11,13 +11,12 @@ What lies before a row's window gets a weight of exactly zero. So skipping the p
 changes no bit either.
 """
 
-from typing import NamedTuple
-
 from swarm_kernels.backend import PAGE_TOKENS
 from swarm_kernels.cpu.compiler import Task
 from swarm_kernels.cpu.isa import Isa
 from swarm_kernels.cpu.tiles import Sums, float_heights
 from swarm_kernels.floats import exp2
+from swarm_kernels.jobs import JOB_ROWS, SPAN_TOKENS, AttentionJob, summary_floats
 from swarm_kernels.vector import (
     F32,
     LANES,
@@ -34,28 +33,9 @@ from swarm_kernels.vector import (
     tiles,
 )
 
-SPAN_TOKENS = 256
-JOB_ROWS = 24
 _LINE = 32
 _LINES_AT_ONCE = 4
 _LOWEST = -1e30
-
-
-class Job(NamedTuple):
-    """Some rows of one sequence against some of its spans, for every KV head."""
-
-    first_row: int
-    rows: int
-    first_span: int
-    end_span: int
-    first_page: int  # where the sequence's page numbers start, or would if a window had not dropped the first
-    first_summary: int
-    summaries_a_row: int
-
-
-def summary_floats(size: int) -> int:
-    """The weighted values, then the largest score and the sum of weights, each across a vector."""
-    return size + 2 * LANES
 
 
 def scratch_bytes(size: int, group: int) -> int:
@@ -106,7 +86,7 @@ def attend(
     isa: Isa,
 ) -> None:
     """A task's row is a job, and its column is a KV head. `scale` makes the scores powers of two."""
-    fields = (jobs[task.first_row * len(Job._fields) + i] for i in range(len(Job._fields)))
+    fields = (jobs[task.first_row * len(AttentionJob._fields) + i] for i in range(len(AttentionJob._fields)))
     first_row, rows, first_span, end_span, first_page, first_summary, summaries_a_row = fields
     first_head = maximum(task.column * group - skipped, 0)
     members = minimum((task.column + 1) * group - skipped, heads) - first_head

@@ -3,28 +3,11 @@
 A pick is one row's choice of one expert, numbered row * chosen + rank. A group is the run of copies for one expert.
 """
 
-from typing import NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
-
-from swarm_kernels.backend import MOST_EXPERTS, Routing
+from swarm_kernels.backend import MOST_EXPERTS
 from swarm_kernels.cpu.compiler import Task
-from swarm_kernels.cpu.products import GROUP_WORDS
 from swarm_kernels.floats import LOG2_E, exp2
+from swarm_kernels.jobs import GROUP_WORDS
 from swarm_kernels.vector import F32, I64, LANES, Pointer, Value, Variable, constant, fma, local, loop, select, when
-
-
-class Routes(NamedTuple):
-    """Where a step's rows went, in buffers that the kernels fill."""
-
-    routing: Routing
-    rows: NDArray[np.int64]  # one word: how many rows chose
-    weights: NDArray[np.float32]  # of each pick
-    places: NDArray[np.int64]  # of each pick's copy
-    owners: NDArray[np.int64]  # each copy's expert
-    groups: NDArray[np.int64]
-    group_count: NDArray[np.int64]
 
 
 def choose(

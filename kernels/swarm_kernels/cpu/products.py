@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 
 from swarm_kernels.cpu import matmul
 from swarm_kernels.cpu.compiler import Task
+from swarm_kernels.jobs import GROUP_WORDS
 from swarm_kernels.vector import Pointer, Value, minimum, pointer, select, when
-
-MATRICES = 3
-GROUP_WORDS = 3  # the expert, its first row, and the end of its rows
 
 
 class _Part(NamedTuple):

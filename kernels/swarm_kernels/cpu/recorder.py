@@ -15,6 +15,7 @@ from swarm_kernels.cpu.program import CpuProgram
 from swarm_kernels.cpu.replay import Grid
 from swarm_kernels.formats.floating import Floating
 from swarm_kernels.formats.layout import BLOCK_COLUMNS, PANEL_ROWS, Format, IntegerFormat
+from swarm_kernels.jobs import MATRICES
 from swarm_kernels.program import Operation, Recorded, Rows
 from swarm_kernels.recording import Kernel, Product, Recording
 
@@ -87,7 +88,7 @@ class CpuRecorder(Recording):
     ) -> None:
         words: list[Argument] = []
         bundles = 0
-        for index in range(products.MATRICES):  # spare places get no tasks, and so one kernel serves all
+        for index in range(MATRICES):  # spare places get no tasks, and so one kernel serves all
             matrix, out = parts[index % len(parts)]
             words += matrix, out.data, out.width // PANEL_ROWS, bundles
             bundles += matmul.bundles(out.width // PANEL_ROWS) if index < len(parts) else 0

@@ -6,15 +6,10 @@ A head's state is its memory, as (size / 32, size, 32): strips of 32 value colum
 first cache. Then comes its log, a ring of the latest positions' inputs: query, key, value, decay and write strength.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
-
 from swarm_kernels.backend import KEY_EPSILON, UNSETTLED_ROWS, state_floats
 from swarm_kernels.cpu.compiler import Task
 from swarm_kernels.cpu.rowwise import sigmoid
+from swarm_kernels.jobs import RecurrenceJob
 from swarm_kernels.vector import (
     F32,
     LANES,
@@ -33,22 +28,6 @@ from swarm_kernels.vector import (
 )
 
 _STRIP = 32
-
-
-class Job(NamedTuple):
-    """A run. Its states are pairs of words, position and slot, in a list for the whole step."""
-
-    first_row: int
-    start: int
-    end: int
-    first_state: int
-    last_state: int
-
-
-def arrange_filters(filters: Sequence[NDArray[np.float32]], kv_heads: Sequence[int], size: int) -> NDArray[np.float32]:
-    """(heads, taps, query and key and value), given the KV head of each head."""
-    query, key, value = (each.reshape(-1, size, each.shape[1]) for each in filters)
-    return np.ascontiguousarray(np.hstack([query[list(kv_heads)], key[list(kv_heads)], value]).mT)
 
 
 def recur(
@@ -74,7 +53,7 @@ def recur(
     taps: int,
 ) -> None:
     """A task's row is a job, and its column is a head. `sources` has each head's KV head and its column of `decay`."""
-    fields = (jobs[task.first_row * len(Job._fields) + i] for i in range(len(Job._fields)))
+    fields = (jobs[task.first_row * len(RecurrenceJob._fields) + i] for i in range(len(RecurrenceJob._fields)))
     first_row, start, end, first_state, last_state = fields
     head, own, mixed = task.column, task.scratch.view(F32), local(F32, 3 * size)
     kv_head, column = sources[2 * head], sources[2 * head + 1]

@@ -12,12 +12,12 @@ from functools import cache
 from numpy import float32
 
 from swarm_kernels.backend import PAGE_TOKENS, Heads, pages_for
-from swarm_kernels.cpu.attention import JOB_ROWS, SPAN_TOKENS, Job, summary_floats
 from swarm_kernels.cuda.card import BLOCK_THREADS, WARP, Argument, Launch, Most, Region
 from swarm_kernels.cuda.lanes import NARROW, ONE, ZERO, Float, Pointer, four_floats, gpu, warp_max, warp_sum
 from swarm_kernels.cuda.rowwise import Body
+from swarm_kernels.jobs import JOB_ROWS, SPAN_TOKENS, AttentionJob, summary_floats
 
-_JOB_WORDS = len(Job._fields)
+_JOB_WORDS = len(AttentionJob._fields)
 _MOST_TILE_BLOCKS = 16  # they go on to further tiles
 _AT_ONCE = 8  # reads that a thread starts before it needs the first
 _TALL, _QUERY_FLOATS = 8, 4096  # the most that a block takes at once

@@ -7,10 +7,10 @@ from typing import Any
 from numpy import float32, int32
 
 from swarm_kernels.backend import MOST_EXPERTS
-from swarm_kernels.cpu.products import GROUP_WORDS
 from swarm_kernels.cuda.card import BLOCK_THREADS, WARP, Argument, Launch, Most
 from swarm_kernels.cuda.lanes import ONE, ZERO, Float, Pointer, gpu, warp_max, warp_sum
 from swarm_kernels.floats import LOG2_E
+from swarm_kernels.jobs import GROUP_WORDS
 
 _LOWEST_RANK = -(2**31)
 

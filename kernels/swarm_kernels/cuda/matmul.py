@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
-from swarm_kernels.cpu.products import GROUP_WORDS, MATRICES
 from swarm_kernels.cuda.card import BLOCK_THREADS, WARP, Call, Gemm, Launch, Most, Region
 from swarm_kernels.cuda.lanes import ZERO, Float, Pointer, four_floats, gpu
 from swarm_kernels.cuda.tiles import adder, pieces
 from swarm_kernels.cuda.unpacking import QUADS
 from swarm_kernels.formats.floating import Floating
 from swarm_kernels.formats.layout import BLOCK_COLUMNS, PANEL_ROWS, Format
+from swarm_kernels.jobs import GROUP_WORDS, MATRICES
 
 BAND_FLOATS = 32 << 20
 TILED_ROWS, CUBLAS_ROWS = 128, 32  # from so many on

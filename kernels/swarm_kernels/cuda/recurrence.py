@@ -10,11 +10,11 @@ from functools import cache
 from numpy import float32
 
 from swarm_kernels.backend import KEY_EPSILON, UNSETTLED_ROWS, Heads, state_floats
-from swarm_kernels.cpu.recurrence import Job
 from swarm_kernels.cuda.card import Argument, Launch, Most
 from swarm_kernels.cuda.lanes import ONE, ZERO, Float, Pointer, gpu, sigmoid
+from swarm_kernels.jobs import RecurrenceJob
 
-_JOB_WORDS = len(Job._fields)
+_JOB_WORDS = len(RecurrenceJob._fields)
 _NOTES = 5  # of a position, in a thread's log: its query, key and value, and the head's decay and write strength
 
 

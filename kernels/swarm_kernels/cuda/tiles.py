@@ -62,7 +62,7 @@ def _float_adder(format: Floating, height: int) -> Callable[..., None]:
 def _integer_adder(format: Scaled, height: int) -> Callable[..., None]:
     """A piece is a step. `x` and `terms` are as `rowwise.quantize` leaves them."""
     read_codes, read_term = code_reader(format), term_reader(format)
-    groups, block_words, code_words = BLOCK_COLUMNS // format.group_columns, format.block_bytes // 4, 4 * STEP_WORDS
+    groups, block_words, code_words = format.step_groups, format.block_bytes // 4, 4 * STEP_WORDS
     shift, halves = format.block_steps.bit_length() - 1, 2 // groups
     has_minimum, offset = format.zero is None, float32(-(format.zero or 0))
 

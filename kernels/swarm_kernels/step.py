@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarm_kernels.backend import PAGE_TOKENS, Batch, Capacity, Run, seen_pages
-from swarm_kernels.cpu import recurrence
-from swarm_kernels.cpu.attention import JOB_ROWS, SPAN_TOKENS, Job
+from swarm_kernels.jobs import JOB_ROWS, SPAN_TOKENS, AttentionJob, RecurrenceJob
 from swarm_kernels.states import check_states
 
 _SPARE_SUMMARIES = 1024
@@ -56,14 +55,14 @@ class StateBuffers:
 
     def __init__(self, slots: int) -> None:
         self.job_count, self.states = np.zeros(1, np.int64), np.zeros((2 * slots, 2), np.int64)
-        self.jobs = np.zeros((slots, len(recurrence.Job._fields)), np.int64)
+        self.jobs = np.zeros((slots, len(RecurrenceJob._fields)), np.int64)
 
     def load(self, runs: Sequence[Run]) -> None:
         check_states(runs, len(self.jobs))
         row = first = 0
         for index, run in enumerate(runs):
             end = first + len(run.states)
-            self.jobs[index] = recurrence.Job(row, run.start, run.end, first, end - 1)
+            self.jobs[index] = RecurrenceJob(row, run.start, run.end, first, end - 1)
             self.states[first:end] = [(state.position, state.slot) for state in run.states]
             row, first = row + run.count, end
         self.job_count[0] = len(runs)
@@ -76,12 +75,12 @@ class CacheBuffers:
         self._window, self.max_summaries = window, rows + _SPARE_SUMMARIES
         self.job_count, self.pages = np.ones(1, np.int64), np.zeros(pages, np.int64)
         self.places, self.bounds = np.zeros((2, rows + 1), np.int64)
-        self.jobs = np.zeros((self.max_summaries, len(Job._fields)), np.int64)
+        self.jobs = np.zeros((self.max_summaries, len(AttentionJob._fields)), np.int64)
 
     def load(self, runs: Sequence[Run], tables: Sequence[Sequence[int]]) -> None:
         places: list[int] = []
         pages: list[int] = []
-        jobs: list[Job] = []
+        jobs: list[AttentionJob] = []
         summaries: list[int] = []  # how many each row has
         spare = _SPARE_SUMMARIES
         for run, table in zip(runs, tables, strict=True):
@@ -93,14 +92,15 @@ class CacheBuffers:
             row, summary, origin = len(places), sum(summaries), len(pages) - seen.start
             spans = self._spans(run.start, run.end)
             if run.count <= _SHARED_OUT_ROWS and run.count * len(spans) <= spare:
-                jobs += [Job(row, run.count, s, s + 1, origin, summary + i, len(spans)) for i, s in enumerate(spans)]
+                for i, span in enumerate(spans):
+                    jobs.append(AttentionJob(row, run.count, span, span + 1, origin, summary + i, len(spans)))
                 summaries += [len(spans)] * run.count
                 spare -= run.count * len(spans)
             else:
                 for i in range(0, run.count, JOB_ROWS):
                     rows = min(JOB_ROWS, run.count - i)
                     spans = self._spans(run.start + i, run.start + i + rows)
-                    jobs.append(Job(row + i, rows, spans.start, spans.stop, origin, summary + i, 1))
+                    jobs.append(AttentionJob(row + i, rows, spans.start, spans.stop, origin, summary + i, 1))
                 summaries += [1] * run.count
             pages += table
             for position in range(run.start, run.end):
