@@ -100,12 +100,18 @@ def fingerprint() -> str:
     return digest.hexdigest()
 
 
+def code_folder(cache_folder: Path) -> Path:
+    """For the machine code of these kernels. It may be missing, or take no files."""
+    folder = cache_folder / fingerprint()
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        os.utime(folder)  # marks it as in use, for whoever prunes the cache
+    return folder
+
+
 class Compiler:
     def __init__(self, cache_folder: Path) -> None:
-        self._folder = cache_folder / fingerprint()
-        with suppress(OSError):
-            self._folder.mkdir(parents=True, exist_ok=True)
-            os.utime(self._folder)  # marks it as in use, for whoever prunes the cache
+        self._folder = code_folder(cache_folder)
         self._compiled = _compiled.setdefault(self._folder, {})
 
     def address(self, variant: Variant) -> int:

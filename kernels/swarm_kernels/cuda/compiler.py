@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,7 +11,7 @@ from typing import Any
 import xxhash
 from filelock import FileLock
 
-from swarm_kernels.cpu.compiler import fingerprint
+from swarm_kernels.cpu.compiler import code_folder
 from swarm_kernels.cuda.card import BLOCK_THREADS, Argument, Launch, Region
 
 Capability = tuple[int, int]
@@ -76,14 +77,23 @@ def assemble(ptx: str, capability: Capability) -> bytes:
 
 class Compiler:
     def __init__(self, capability: Capability, cache_folder: Path) -> None:
-        self._capability, self._folder = capability, cache_folder / fingerprint()
-        self._folder.mkdir(parents=True, exist_ok=True)
+        self._capability, self._folder = capability, code_folder(cache_folder)
         self._suffix = "sm_{}{}.{}".format(*capability, version("numba-cuda"))
 
     def code(self, launch: Launch) -> bytes:
-        path = self._folder / f"{name_of(launch)}.{self._suffix}.cubin"
-        with FileLock(path.with_suffix(".lock")):
-            if not path.exists():
-                path.with_suffix(".part").write_bytes(assemble(to_ptx(launch, self._capability), self._capability))
-                path.with_suffix(".part").replace(path)
-            return path.read_bytes()
+        """A cache that is damaged, full or read-only costs compiling, and nothing else."""
+        path, code = self._folder / f"{name_of(launch)}.{self._suffix}.cubin", b""
+        with suppress(OSError), FileLock(path.with_suffix(".lock")):
+            if not (code := _read(path)):
+                code = self._compile(launch)
+                path.write_bytes(xxhash.xxh3_64_digest(code) + code)
+        return code or self._compile(launch)
+
+    def _compile(self, launch: Launch) -> bytes:
+        return assemble(to_ptx(launch, self._capability), self._capability)
+
+
+def _read(path: Path) -> bytes:
+    """A file is a checksum of 8 bytes, then the code. The driver is told no length, so it must not get a part."""
+    stored = path.read_bytes() if path.exists() else b""
+    return stored[8:] if stored[:8] == xxhash.xxh3_64_digest(stored[8:]) else b""
