@@ -99,5 +99,9 @@ class Plan:
         return self.capacity.context
 
     @property
+    def stages(self) -> Iterator[Stage]:
+        return (stage for replica in self.replicas for stage in replica.stages)
+
+    @property
     def shares(self) -> Iterator[Share]:
-        return (share for replica in self.replicas for stage in replica.stages for share in stage.shares)
+        return (share for stage in self.stages for share in stage.shares)

@@ -14,7 +14,7 @@ from swarm.plan.groupings import EVERY_SUBSET_DEVICES, Grouping, groupings
 from swarm.plan.layouts import Layouts
 from swarm.plan.memory import RUNTIME_BYTES, rooms
 from swarm.plan.plan import Device, Plan, Replica, Share
-from swarm.plan.shares import tensor_stage
+from swarm.plan.shares import tensor_stage, whole_share
 from swarm.plan.survey import Survey
 from swarm.plan.units import Formats, kv_bytes, weight_bytes
 from swarm.plan.work import Work
@@ -145,7 +145,7 @@ def _finish(goal: Goal, layout: Layout, costs: Costs, layouts: Layouts) -> Plan:
 
 
 def _needed_bytes(goal: Goal, context: int) -> int:
-    (share,) = tensor_stage(goal.model, range(len(goal.model.layers)), [0], [1]).shares
+    share = whole_share(goal.model)
     return weight_bytes(goal.model, share, goal.formats) + kv_bytes(goal.model, share, goal.capacity(context))
 
 

@@ -40,3 +40,8 @@ def tensor_stage(model: Model, layers: range, devices: Sequence[int], speeds: Se
     by_device = zip(*(split(model.layers[number]) for number in layers), strict=True)
     vocabulary = cut(model.vocabulary if layers.stop == len(model.layers) else 0, unit_width(model.vocabulary), speeds)
     return Stage(tuple(map(Share, devices, [layers.start] * len(devices), by_device, vocabulary)))
+
+
+def whole_share(model: Model) -> Share:
+    """Of a device that runs the model alone."""
+    return tensor_stage(model, range(len(model.layers)), [0], [1]).shares[0]

@@ -102,10 +102,10 @@ def units(model: Model, share: Share) -> Iterator[Unit]:
         for role, matrix in layer_matrices(model, mine.layer).items():
             alike[matrix.rows.cut_by or matrix.columns.cut_by, matrix.experts][role] = matrix
         for (_, count), together in alike.items():
-            owners = [f"{mine.number}.{expert}" for expert in range(count)] or [str(mine.number)]
-            for first in range(0, len(owners), _EXPERTS_A_UNIT):
-                some = list(enumerate(owners[first : first + _EXPERTS_A_UNIT], first))
-                cuts = (_cuts(mine, f"{owner}.{role}", together[role], at) for at, owner in some for role in together)
+            names, experts = {role: tensor_names(mine.number, role, count) for role in together}, range(count or 1)
+            for first in experts[::_EXPERTS_A_UNIT]:
+                some = experts[first : first + _EXPERTS_A_UNIT]
+                cuts = (_cuts(mine, names[role][at], together[role], at) for at in some for role in together)
                 yield from zip(*cuts, strict=True)
     for at, rows in _blocks(share.vocabulary, model.vocabulary):
         yield (Cut("output", rows, range(model.width), at_row=at),)

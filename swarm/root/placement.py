@@ -30,8 +30,7 @@ class Placement:
         self.team, self.plan, self._checkpoint, self._packer = team, plan, checkpoint, packer
         self.weight_bytes = {each.device: weight_bytes(checkpoint.model, each, packer.formats) for each in plan.shares}
         self._observer, self._tally, self._epoch = observer, tally, secrets.randbits(63)
-        stages = (stage for replica in plan.replicas for stage in replica.stages)
-        self._unloaded = {share: stage for stage in stages for share in stage.shares}
+        self._unloaded = {share: stage for stage in plan.stages for share in stage.shares}
         team.arrange(plan, self.weight_bytes)
 
     def prepare(self, profile: bool) -> None:

@@ -12,7 +12,7 @@ from swarm.plan.costs import Layout
 from swarm.plan.plan import Device, Plan
 from swarm.plan.planner import Choice, Goal, NoRoomError, make_plan
 from swarm.plan.replicas import replicate
-from swarm.plan.shares import tensor_stage
+from swarm.plan.shares import whole_share
 from swarm.plan.survey import Survey
 from swarm.plan.units import weight_bytes
 from swarm.root.history import History
@@ -76,11 +76,6 @@ class Planning:
     def _has_choice(self, devices: Sequence[Device]) -> bool:
         return len(devices) > 1 and not self._options.in_equal_shares
 
-    def _whole_bytes(self) -> int:
-        model = self._goal.model
-        (share,) = tensor_stage(model, range(len(model.layers)), [0], [1]).shares
-        return weight_bytes(model, share, self._goal.formats)
-
     def _plan(self, goal: Goal, survey: Survey, replicas: Replicas, last: Layout = (), keep: bool = False) -> Choice:
         if replicas != 1 and self._options.draft is None:
             return Choice(replicate(goal, survey, replicas), ())
@@ -95,7 +90,8 @@ class Planning:
         self, survey: Survey, last: Layout = (), keep: bool = False, replicas: Replicas | None = None
     ) -> Choice:
         if not survey.devices:
-            raise NoRoomError(f"the model needs {show_size(self._whole_bytes())} and has no device: start a worker")
+            needed = weight_bytes(self._goal.model, whole_share(self._goal.model), self._goal.formats)
+            raise NoRoomError(f"the model needs {show_size(needed)} and has no device: start a worker")
         try:
             return self._plan(self._goal, survey, replicas or self._options.replicas, last, keep)
         except NoRoomError as error:

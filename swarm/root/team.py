@@ -64,10 +64,9 @@ class Team:
 
     def arrange(self, plan: Plan, weight_bytes: Mapping[int, int]) -> None:
         """Lets go of those that the plan leaves out."""
-        stages = (stage for replica in plan.replicas for stage in replica.stages)
         for share in plan.shares:
             self.seats[share.device].share, self.seats[share.device].weight_bytes = share, weight_bytes[share.device]
-        self._stages = [[self.seats[share.device] for share in stage.shares] for stage in stages]
+        self._stages = [[self.seats[share.device] for share in stage.shares] for stage in plan.stages]
         for index, seat in enumerate(self.seats):
             if not seat.share:
                 seat.member.standing.reason = plan.forecast.devices[index].reason if plan.forecast else ""

@@ -15,7 +15,7 @@ from swarm.plan.groupings import EVERY_SUBSET_DEVICES
 from swarm.plan.memory import RUNTIME_BYTES
 from swarm.plan.plan import Pool
 from swarm.plan.planner import Goal, NoRoomError, make_plan
-from swarm.plan.shares import tensor_stage
+from swarm.plan.shares import whole_share
 from swarm.plan.survey import UNREACHABLE, Speed
 from swarm.plan.units import kv_bytes, units, weight_bytes
 from swarm.root.planning import Planning
@@ -54,10 +54,6 @@ def random_goal(draw):
             owners = number, *(f"{number}.{expert}" for expert in range(8))
             formats |= dict.fromkeys((f"{owner}.{name}" for owner in owners), draw.choice(["q4_0", "q8_0", "f16"]))
     return Goal(model, formats, exact=draw.random() < 0.2)
-
-
-def whole_share(model):
-    return tensor_stage(model, range(len(model.layers)), [0], [1]).shares[0]
 
 
 def random_devices(draw, goal, count):

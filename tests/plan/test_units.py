@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from swarm.model.description import Attention, FeedForward, Layer, Model, Rope
-from swarm.plan.shares import tensor_stage
+from swarm.plan.shares import tensor_stage, whole_share
 from swarm.plan.units import kv_bytes, matrices, read_bytes, unit_bytes, units, weight_bytes
 from swarm_kernels.backend import Capacity, Routing, padded
 
@@ -74,7 +74,7 @@ def test_a_token_reads_only_its_experts_and_its_window():
     attention, experts = Attention(2, 1, 32, 1.0, Rope()), FeedForward(128, routing=Routing(32, 4))
     layers = Layer(attention, experts), Layer(replace(attention, window=100), FeedForward(128))
     model, formats = Model(64, 96, 4096, 1e-5, layers), defaultdict(lambda: "f16")
-    (share,) = tensor_stage(model, range(2), [0], [1]).shares
+    share = whole_share(model)
     block, others = 3 * 128 * 64, 2 * (2 * 64 + 2 * 32) * 64 + 32 * 64 + 96 * 64  # attention, router, output
     assert weight_bytes(model, share, formats) == 2 * (33 * block + others)
     assert read_bytes(model, share, formats, 1000) == 2 * (5 * block + others + (1000 + 100) * 2 * 32)
