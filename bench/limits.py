@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 
-from swarm.worker.cgroups import MOUNT
+from swarm.cgroups import MOUNT
 
 Prefix = tuple[object, ...]
 

@@ -8,11 +8,11 @@ from itertools import cycle, islice
 from numbers import Integral
 from typing import Literal, get_args
 
+from swarm import machine
 from swarm.devices import CPU, all_devices, parse_devices, worker_name
 from swarm.errors import InputError
 from swarm.sizes import parse_size
 from swarm.wire.address import Address
-from swarm.worker import machine
 from swarm.worker.settings import WorkerSettings
 
 Quant = Literal["auto", "q4", "q8", "none"]

@@ -12,7 +12,7 @@ from swarm.wire.address import Address
 class SwarmWorker:
     def listen(self, settings: dict[str, Any], cpus: int, key: bytes) -> Address:
         """The key comes here and not to a constructor, whose arguments Ray's head would keep."""
-        from swarm.worker import machine  # slow, and until now the root could not tell that it was placed
+        from swarm import machine  # slow, and until now the root could not tell that it was placed
         from swarm.worker.server import Worker
         from swarm.worker.settings import WorkerSettings
 

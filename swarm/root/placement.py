@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Sequence
 
+from swarm import machine
 from swarm.checkpoints.checkpoint import Checkpoint
 from swarm.plan.memory import RUNTIME_BYTES
 from swarm.plan.plan import Plan, Share, Stage
@@ -16,7 +17,6 @@ from swarm.wire.address import Address
 from swarm.wire.codec import encode
 from swarm.wire.link import settle
 from swarm.wire.messages import WEIGHTS_FRAME_BYTES, Connect, Load, Loaded, Missing, Peer, Ready, Stock, Weights
-from swarm.worker import machine
 
 _MOST_PACKERS = 4  # threads for one worker; a single one quantizes more slowly than a gigabit link carries
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from swarm.errors import WorkerError
 from swarm.home import cache_folder
+from swarm.machine import OWNERS_MARGIN
 from swarm.plan.plan import Pool
 from swarm.worker.hardware import Cpu
-from swarm.worker.machine import OWNERS_MARGIN
 from swarm.worker.timing import Trial
 from swarm_kernels.cuda import CardError, is_simulated, open_card
 from swarm_kernels.cuda.card import Card

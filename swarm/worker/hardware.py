@@ -2,10 +2,10 @@
 
 from typing import Any, Protocol
 
+from swarm import machine
 from swarm.devices import CPU
 from swarm.home import cache_folder
 from swarm.plan.plan import Pool
-from swarm.worker import machine
 from swarm.worker.timing import Trial
 from swarm_kernels.backend import Backend
 from swarm_kernels.cpu.backend import CpuBackend

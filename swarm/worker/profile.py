@@ -7,11 +7,11 @@ from typing import Any
 
 import xxhash
 
+from swarm import cgroups, machine
 from swarm.devices import CPU
 from swarm.errors import WorkerError
 from swarm.notes import Notes
 from swarm.plan.survey import Speed
-from swarm.worker import cgroups, machine
 from swarm.worker.hardware import open_hardware
 from swarm.worker.settings import WorkerSettings
 from swarm.worker.timing import time_kernels

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import NoReturn
 
+from swarm import machine
 from swarm.errors import WorkerError
 from swarm.home import cache_folder
 from swarm.plan.plan import Device
@@ -33,7 +34,6 @@ from swarm.wire.messages import (
 )
 from swarm.wire.probe import answer_exchange, time_link
 from swarm.wire.tls import Tls
-from swarm.worker import machine
 from swarm.worker.activity import Activity
 from swarm.worker.checks import check_load
 from swarm.worker.job import Job, Session

@@ -65,7 +65,7 @@ def test_a_model_is_unloaded_when_its_memory_is_needed(tiny, reciter, monkeypatc
         async with models.using(second) as llm:
             if shortage == "memory that runs out later":
                 assert first.state == "ready"
-                monkeypatch.setattr("swarm.worker.machine.pools", lambda: [Pool("machine", 0)])
+                monkeypatch.setattr("swarm.machine.pools", lambda: [Pool("machine", 0)])
                 while first.llm:
                     await asyncio.sleep(0.01)
             assert (first.state, second.state) == ("unloaded", "ready") and llm.plan.context >= 8192

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from starlette.exceptions import HTTPException
 
-from swarm import AsyncSwarm, InputError, SwarmError
+from swarm import AsyncSwarm, InputError, SwarmError, machine
 from swarm.checkpoints.open import open_checkpoint, outline_before_download
 from swarm.options import Options
 from swarm.plan.planner import CONTEXTS, NoRoomError
@@ -18,7 +18,6 @@ from swarm.stored import load_stored
 from swarm.text.load import load_text
 from swarm.text.text import Text
 from swarm.wire.address import Address
-from swarm.worker import machine
 from swarm_nodes.http.served import Served, log
 
 _LEAST_FREE_BYTES = 300_000_000  # KV caches take their memory as they fill, so models that fitted may cease to

@@ -7,7 +7,7 @@ import pytest
 
 from bench.lab import run
 from bench.limits import half_a_core, memory_limit
-from swarm.worker import cgroups
+from swarm import cgroups
 
 LAYOUTS = {
     "version 2": {
@@ -51,7 +51,7 @@ def test_quota_and_free_memory(tmp_path, monkeypatch, layout, expected):
 
 @pytest.mark.root
 def test_this_kernels_own_cgroups():
-    program = "from swarm.worker import cgroups as c; print(c.cpu_quota(), min(free for _, free in c.free_memory()))"
+    program = "from swarm import cgroups as c; print(c.cpu_quota(), min(free for _, free in c.free_memory()))"
     with half_a_core() as throttled, memory_limit(500_000_000) as limited:
         quota, free = run(*throttled, *limited, sys.executable, "-c", program).stdout.split()
     assert quota == "0.5" and 450e6 < int(free) < 500e6

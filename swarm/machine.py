@@ -10,8 +10,8 @@ from pathlib import Path
 
 import psutil
 
+from swarm import cgroups
 from swarm.plan.plan import Pool
-from swarm.worker import cgroups
 
 OWNERS_MARGIN = 0.1  # of the free memory
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
