@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
+from swarm.arguments import check_count
 from swarm.errors import InputError
 from swarm.generation.answers import Answer
 from swarm.generation.completion import Completion
@@ -18,7 +19,6 @@ from swarm.generation.logprobs import check_alternatives
 from swarm.generation.requests import Request, Rows, Scoring
 from swarm.generation.sampling import Sampler, Sampling
 from swarm.generation.stopwatch import Stopwatch
-from swarm.options import check_count
 from swarm.plan.plan import Plan
 from swarm.plan.shares import apportion
 from swarm.root.deployment import Deployment

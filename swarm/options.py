@@ -5,10 +5,10 @@ import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
-from numbers import Integral
 from typing import Literal, get_args
 
 from swarm import machine
+from swarm.arguments import check_count
 from swarm.devices import CPU, all_devices, parse_devices, worker_name
 from swarm.errors import InputError
 from swarm.sizes import parse_size
@@ -20,11 +20,6 @@ Split = Literal["auto", "tensor", "pipeline"]
 Speculate = Literal["auto", "off"]
 Replicas = int | Literal["auto"]
 MAX_LOCAL_WORKERS = 64
-
-
-def check_count(name: str, value: object) -> None:
-    if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1):
-        raise InputError(f"{name} cannot be {value!r}: give a whole number from 1 up")
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
+from swarm.arguments import is_a
 from swarm.errors import InputError
 from swarm.generation.answers import Logprob
 from swarm.generation.candidates import Candidates
@@ -12,10 +14,8 @@ from swarm.generation.candidates import Candidates
 MOST_ALTERNATIVES = 20
 
 
-def check_alternatives(name: str, count: object) -> None:
-    if count is not None and (
-        isinstance(count, bool) or not isinstance(count, Integral) or not 0 <= int(count) <= MOST_ALTERNATIVES
-    ):
+def check_alternatives(name: str, count: Any) -> None:
+    if count is not None and not (is_a(Integral, count) and 0 <= count <= MOST_ALTERNATIVES):
         raise InputError(f"{name} cannot be {count!r}: give a number of alternatives from 0 to {MOST_ALTERNATIVES}")
 
 

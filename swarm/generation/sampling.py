@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from swarm.arguments import is_a
 from swarm.errors import InputError
 from swarm.generation.candidates import Candidates, Want
 from swarm.generation.penalties import Penalties
@@ -51,11 +52,11 @@ class Sampling:
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
             value = getattr(self, name)
-            if not (_is_a(Real, value) and low <= value <= high):
+            if not (is_a(Real, value) and low <= value <= high):
                 raise InputError(f"{name} cannot be {value!r}: give a number from {low} to {high}")
-        if not (_is_a(Integral, self.top_k) and self.top_k >= 0):
+        if not (is_a(Integral, self.top_k) and self.top_k >= 0):
             raise InputError(f"top_k cannot be {self.top_k!r}: give a whole number of tokens, or 0 for no limit")
-        if not (self.seed is None or _is_a(Integral, self.seed)):
+        if not (self.seed is None or is_a(Integral, self.seed)):
             raise InputError(f"seed cannot be {self.seed!r}: give a whole number, or leave it out for a random one")
 
 
@@ -166,18 +167,14 @@ def _checked_bias(given: object, vocabulary: int) -> dict[int, float]:
     bias = {}
     for key, value in (given or {}).items():
         token = int(key) if isinstance(key, str) and key.isdecimal() and len(key) < 10 else key
-        if not (_is_a(Integral, token) and 0 <= token < vocabulary):
+        if not (is_a(Integral, token) and 0 <= token < vocabulary):
             raise InputError(
                 f"logit_bias cannot name {key!r:.100}: this model's token ids run from 0 to {vocabulary - 1}"
             )
-        if not (_is_a(Real, value) and -100 <= value <= 100):
+        if not (is_a(Real, value) and -100 <= value <= 100):
             raise InputError(f"a logit_bias cannot be {value!r:.100}: give a number from -100 to 100")
         bias[int(token)] = float(value)
     return bias
-
-
-def _is_a(kind: type, value: object) -> bool:
-    return isinstance(value, kind) and not isinstance(value, bool)
 
 
 def _merge(parts: Sequence[Candidates], count: int) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
