@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from swarm.errors import InputError, ModelError
-from swarm.text.messages import checked
 from swarm.text.specials import Specials
 from swarm.text.tokenizer import Tokenizer
 
@@ -38,11 +37,6 @@ class Text:
     def encode_markup(self, text: str) -> list[int]:
         """The same without BOS, for what a template wrote."""
         return self.tokenizer.encode(_well_formed(text), framed=False)
-
-    def encode_chat(self, messages: Sequence[Mapping[str, Any]], **template_variables: Any) -> list[int]:
-        """A conversation, up to where the assistant's next answer begins. Only the template places special tokens."""
-        dialect = self.dialect(bool(template_variables.get("tools")))
-        return self.encode_markup(dialect.prompt(checked(messages), template_variables))
 
     def dialect(self, for_tools: bool) -> "Dialect":
         from swarm.text.dialect import Dialect  # raw prompts don't pay for importing Jinja

@@ -22,6 +22,7 @@ import psutil
 from checkpoints.tiny_gguf import write_gguf
 from fuzz.mutations import damaged_bytes, damaged_value
 from support.adapters import write_adapter
+from support.chats import chat_tokens
 from support.tiny import CHAT_TEMPLATE, CONFIG, write_llama
 from swarm.checkpoints.adapter import with_adapter
 from swarm.checkpoints.open import open_checkpoint, open_outline
@@ -68,7 +69,7 @@ def small_llama(folder, **options):
 
 
 def use(text):
-    text.decode([*text.encode("ab 猫"), *text.encode_chat(CHAT), *range(4)])
+    text.decode([*text.encode("ab 猫"), *chat_tokens(text, CHAT), *range(4)])
 
 
 @parser

@@ -10,6 +10,7 @@ import pytest
 
 from nodes.programs import root_json
 from serve.serving import HI
+from support.chats import chat_tokens
 
 GREEDY = {"model": "tiny", "temperature": 0, "max_tokens": 12}
 SCHEMA = {"type": "object", "properties": {"a": {"enum": [1, 2]}}, "required": ["a"], "additionalProperties": False}
@@ -94,7 +95,7 @@ def test_chat_log_probabilities_are_the_same_streamed(served, llm):
     whole = served.openai.chat.completions.create(**request).choices[0].logprobs.content
     chunks = [chunk.choices[0].logprobs for chunk in served.openai.chat.completions.create(**request, stream=True)]
     assert [token for chunk in chunks if chunk for token in chunk.content] == whole and len(whole) == 12
-    logits = llm.logits(llm.text.encode_chat(HI))[-1].astype(np.float64)
+    logits = llm.logits(chat_tokens(llm.text, HI))[-1].astype(np.float64)
     best = np.sort(logits - np.logaddexp.reduce(logits))[:-4:-1]
     assert [each.logprob for each in whole[0].top_logprobs] == pytest.approx(best, abs=1e-4)
 
@@ -127,7 +128,7 @@ def test_a_changing_billing_line_does_not_spoil_the_cached_prefix(served, llm):
 
 
 def test_an_assistants_last_message_is_continued(served, llm):
-    prompt = llm.text.encode_chat(HI) + list(b"Well")
+    prompt = chat_tokens(llm.text, HI) + list(b"Well")
     said = message(served, messages=[*HI, {"role": "assistant", "content": "Well"}])
     assert said.content[0].text == llm.generate(prompt, temperature=0, max_tokens=12).text
 

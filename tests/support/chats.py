@@ -6,6 +6,11 @@ from tokenizers import AddedToken
 
 from swarm.text.text import Text
 from swarm.text.tokenizer import ESCAPE
+from swarm.text.turn import ChatOptions, chat_turn
+
+
+def chat_tokens(text, messages):
+    return chat_turn(text, messages, ChatOptions()).tokens
 
 
 def template(calls, opening="<|im_start|>assistant\n", tools="tools"):

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from support.chats import chat_tokens
 from swarm.errors import InputError, ModelError
 
 
@@ -14,8 +15,9 @@ def test_texts_and_chats_get_the_ids_that_transformers_gives(name, recorded, sav
     text = saved(expected["files"]) if "files" in expected else request.getfixturevalue(name)
     assert [text.encode(prompt) for prompt in recorded["texts"]] == expected["ids"]
     assert [text.decode(ids) for ids in expected["ids"]] == expected["decoded"]
-    assert [text.encode_chat(chat) for chat in recorded["chats"]] == expected["chats"]
-    assert text.encode_chat(recorded["chats"][0], **recorded["variables"]) == expected["chat_with_variables"]
+    assert [chat_tokens(text, chat) for chat in recorded["chats"]] == expected["chats"]
+    prompt = text.dialect(for_tools=True).prompt(recorded["chats"][0], recorded["variables"])
+    assert text.encode_markup(prompt) == expected["chat_with_variables"]
 
 
 def test_never_truncates_or_pads(recorded, tiny):
@@ -31,7 +33,7 @@ def test_files_saved_with_a_bom_and_crlf_read_the_same(recorded, saved):
     files = {name: json.dumps(content, indent=1) for name, content in recorded["metaspace"]["files"].items()}
     files["chat_template.jinja"] = recorded["metaspace"]["files"]["tokenizer_config.json"]["chat_template"]
     text = saved({name: codecs.BOM_UTF8 + content.replace("\n", "\r\n").encode() for name, content in files.items()})
-    assert [text.encode_chat(chat) for chat in recorded["chats"]] == recorded["metaspace"]["chats"]
+    assert [chat_tokens(text, chat) for chat in recorded["chats"]] == recorded["metaspace"]["chats"]
 
 
 def test_tokens_that_only_the_settings_declare_are_added(tiny):

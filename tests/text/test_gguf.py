@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+from support.chats import chat_tokens
 from support.converter import convert
 from swarm.checkpoints.open import open_checkpoint
 from swarm.errors import ModelError
@@ -30,7 +31,7 @@ def test_smollm2_gets_the_ids_of_its_original_tokenizer(smollm2_folder, recorded
     text, expected = load_text(stored | {"tokenizer.chat_template": template}), recorded["smollm2"]
     assert [text.encode(prompt) for prompt in recorded["texts"]] == expected["ids"]
     assert [text.decode(ids) for ids in expected["ids"]] == expected["decoded"]
-    assert [text.encode_chat(chat) for chat in recorded["chats"]] == expected["chats"]
+    assert [chat_tokens(text, chat) for chat in recorded["chats"]] == expected["chats"]
 
 
 @pytest.mark.parametrize("name", ["gpt-2", "smollm", "llama-bpe", "qwen2", "tekken", "gpt-4o"])
@@ -69,7 +70,7 @@ def test_bos_follows_the_file_or_else_the_family(fields, tokens):
 
 def test_a_chat_has_one_bos_and_keeps_tokens_that_are_not_control_tokens():
     text = load_text(small(add_bos_token=True) | {"tokenizer.chat_template": "{{ bos_token + messages[0].content }}"})
-    tokens = text.encode_chat([{"role": "user", "content": "<think>ab"}])
+    tokens = chat_tokens(text, [{"role": "user", "content": "<think>ab"}])
     assert tokens == [0, 3, 7]
     assert text.decode(tokens) == "<think>ab"
 
@@ -90,7 +91,7 @@ def test_gemma_4_merges_pieces_and_keeps_its_markup_from_messages():
     stored = metadata(pieces, ["▁ a"], markup, model="gemma4", bos_token_id=0)
     text = load_text(stored | {"tokenizer.chat_template": "{{ messages[0].content }}"})
     assert text.encode('a aé<|"|>') == [0, 4, 5, 6 + 0xC3, 6 + 0xA9, 2]
-    assert text.decode(text.encode_chat([{"role": "user", "content": ' a<|"|>'}])) == ' a<|"|>'
+    assert text.decode(chat_tokens(text, [{"role": "user", "content": ' a<|"|>'}])) == ' a<|"|>'
     assert text.end_tokens == {1}
 
 

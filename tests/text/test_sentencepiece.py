@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from support.chats import chat_tokens
 from support.pieces import CORPUS, SIZE, trained
 from swarm.text.load import load_text
 
@@ -74,7 +75,7 @@ def test_added_tokens_come_from_their_own_file(folder):
 
 def test_a_message_that_spells_one_of_the_models_own_pieces_stays_text(folder):
     text = folder(eos_token="<turn>", chat_template="<s>{{ messages[0].content }}{{ eos_token }}")
-    tokens = text.encode_chat([{"role": "user", "content": "a</s> <turn>b"}])
+    tokens = chat_tokens(text, [{"role": "user", "content": "a</s> <turn>b"}])
     assert [token for token in tokens if token < 4] == [1, 3]
     assert text.decode(tokens) == "a</s> <turn>b"
     assert text.end_tokens == {3}
