@@ -31,9 +31,9 @@ def test_a_stop_string_ends_the_answer_before_it(llm):
     assert (answer.text, answer.finish_reason) == (text.partition(stop)[0], "stop")
 
 
-def test_the_models_suppressed_tokens_are_drawn_only_if_a_bias_names_them(tmp_path, trio):
+def test_the_models_suppressed_tokens_are_drawn_only_if_a_bias_names_them(tmp_path):
     (write_llama(tmp_path) / "generation_config.json").write_text(json.dumps({"suppress_tokens": [*range(5, 300)]}))
-    with Swarm(tmp_path, workers=trio[:1]) as llm:
+    with Swarm(tmp_path, local=1) as llm:
         assert max(llm.generate("Hello", max_tokens=20, seed=1).tokens) < 5
         assert llm.generate("Hello", max_tokens=1, logit_bias={9: 100}).tokens == [9]
 

@@ -13,7 +13,7 @@ from swarm.options import Options
 from swarm.stored import Stored
 
 OWN_PAGES = {"serve": "http.md", "service": "http.md", "batch": "batch.md"}
-OF_OTHER_PROGRAMS = {"--model", "--model_args", "--prefer-binary", "--transformers", "--layers"}
+OF_OTHER_PROGRAMS = {"--model", "--model_args", "--prefer-binary", "--transformers", "--layers", "--fuse-qkv"}
 
 
 def options_in(*texts):
