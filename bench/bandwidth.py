@@ -28,19 +28,15 @@ def _read(task: Task, words: Pointer, out: Pointer, *, streams: int) -> None:
 
 
 class Bandwidth:
-    """Plain reads on every core, in whichever number of streams is fastest."""
+    """Plain reads on every core, each in some number of streams."""
 
     def __init__(self, threads: int) -> None:
         self._compiler = Compiler(cache_folder("bench"))
         self._words = zeros((threads, _BYTES // 4 // threads), np.int32)
         self._words[:] = 1
-        self()
 
-    def __call__(self) -> float:
+    def __call__(self, streams: int) -> float:
         """Bytes a second."""
-        return max(median(self.rate(streams) for _ in range(5)) for streams in (1, 2, 4, 8))
-
-    def rate(self, streams: int) -> float:
         read = partial(self._compiler.call, _read, self._words.shape[1], streams=streams)
         with ThreadPoolExecutor(len(self._words)) as threads:
             started = perf_counter()
@@ -68,5 +64,5 @@ if __name__ == "__main__":
     for _ in sys.stdin:
         deadline, rates = perf_counter() + 1, []
         while perf_counter() < deadline:
-            rates.append(bandwidth.rate(4))
+            rates.append(bandwidth(4))
         print(median(rates), flush=True)

@@ -1,5 +1,6 @@
 """Prompt and decoding speed. Both sides take turns on the same file and cores, and each figure is a median."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
@@ -13,11 +14,12 @@ from bench.shapes import SHAPES, random_gguf
 from swarm import Swarm
 from swarm.checkpoints.open import open_checkpoint
 from swarm.options import Quant
-from swarm.plan.units import read_bytes
+from swarm.plan.units import Formats, read_bytes
 from swarm.root.packing import Packer
 
 _bandwidth = cache(Bandwidth)
 _UNIT = "tokens/s"
+_TURN_SECONDS = 0.25
 
 
 def take_turns(repeats: int, *measurements: Callable[[], float]) -> list[float]:
@@ -30,24 +32,23 @@ def our_rate(llm: Swarm, work: Work) -> float:
     return rates.prefill_tokens_per_second or rates.decode_tokens_per_second
 
 
-def bytes_a_token(llm: Swarm, model: Path, work: Work, quant: Quant) -> int:
-    """The weights that it uses, and the keys and values at the mean position."""
-    formats, position = Packer(open_checkpoint(model), quant).formats, work.depth + work.new_tokens // 2
-    return sum(read_bytes(llm.model, share, formats, position) for share in llm.plan.shares)
-
-
 def compare(lab: Lab, model: Path, works: dict[str, Work], quant: Quant = "auto") -> Iterator[Row]:
     with Swarm(model, local=1, threads=len(lab.cores), quant=quant) as llm:
         for title, work in works.items():
-            sides = partial(our_rate, llm, work), LlamaBench(lab, model, work)
-            if work.prompt_tokens:
-                ours, theirs = take_turns(lab.repeats, *sides)
-                yield Row(title, _UNIT, ours, theirs)
-            else:
-                ours, limit, theirs = take_turns(lab.repeats, sides[0], _bandwidth(len(lab.cores)), sides[1])
-                read = ours * bytes_a_token(llm, model, work, quant)
-                note = f"{read / 1e9:.1f} GB/s, {read / limit:.0%} of the {limit / 1e9:.1f} GB/s limit"
-                yield Row(title, _UNIT, ours, theirs, note)
+            ours, theirs = take_turns(lab.repeats, partial(our_rate, llm, work), LlamaBench(lab, model, work))
+            note = ""
+            if not (work.prompt_tokens or work.depth):
+                note = _share_of_limit(lab, llm, Packer(open_checkpoint(model), quant).formats, ours)
+            yield Row(title, _UNIT, ours, theirs, note)
+
+
+def _share_of_limit(lab: Lab, llm: Swarm, formats: Formats, rough_rate: float) -> str:
+    """In many short turns, since a shared machine's bandwidth changes from second to second."""
+    tokens = math.ceil(_TURN_SECONDS * rough_rate)
+    reads = (partial(_bandwidth(len(lab.cores)), streams) for streams in (1, 2, 4, 8))
+    rate, *limits = take_turns(5 * lab.repeats, lambda: llm.time_steps(1, 0, tokens).decode_tokens_per_second, *reads)
+    read = rate * sum(read_bytes(llm.model, share, formats, tokens // 2) for share in llm.plan.shares)
+    return f"{read / 1e9:.1f} GB/s, {read / max(limits):.0%} of the {max(limits) / 1e9:.1f} GB/s limit"
 
 
 def alone(lab: Lab) -> Iterator[Row]:
