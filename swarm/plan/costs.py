@@ -17,6 +17,7 @@ PIPELINE_ROWS = 64  # of a step through several stages: few, so that a prompt ke
 
 _STRAGGLING = 0.05  # the slowest of a group is this much later than its mean, for each doubling of the group
 _THROTTLED_PACE = 0.7  # of its decoding speed, in a group: messages use up its quota too, and a wait saves none up
+_SLEEPING_MESSAGES = 2  # a device under a quota sleeps at each all-reduce, and waking costs as much as a message
 _STEP_MESSAGES = 3  # the Python in a worker's step and in the root's handling of it, counted in small messages
 
 Group = tuple[int, ...]  # the devices of a stage
@@ -101,6 +102,8 @@ class Costs:
 
     def _all_reduce_seconds(self, group: Group, size_bytes: float) -> float:
         round_trip, message, per_byte = self.links[:, group][:, :, group]
+        if any(self.survey.devices[each].throttled for each in group):
+            message = message * _SLEEPING_MESSAGES
         one_hop = len(group) < 3 or size_bytes <= ONE_HOP_BYTES
         hops, size_bytes = (1, size_bytes) if one_hop else (2, size_bytes / len(group))
         return hops * float(round_trip.max() / 2 + (message + size_bytes * per_byte).sum(axis=1).max())

@@ -13,7 +13,7 @@ from swarm.wire.messages import Exchange
 
 _SMALL = Exchange(size_bytes=256, count=24)
 _LARGE = [Exchange(size_bytes=1 << bits, count=3) for bits in (15, 17, 19, 21)]
-_COLD_CACHES = 5  # a message costs this much more in a step, where weights have just swept through the caches
+_COLD_CACHES = 2.5  # a message costs this much more in a step, where weights have just swept through the caches
 _LONG_ENOUGH_SECONDS = 0.008  # beyond the latency
 
 
