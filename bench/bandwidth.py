@@ -13,7 +13,7 @@ import numpy as np
 
 from swarm.home import cache_folder
 from swarm_kernels.cpu.compiler import Compiler, Task
-from swarm_kernels.cpu.memory import zeros
+from swarm_kernels.memory import zeros
 from swarm_kernels.vector import I32, LANES, Pointer, Variable, constant, loop
 
 _BYTES = 1_000_000_000  # far past any cache

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from swarm_kernels.backend import ALIGNMENT, PAGE_TOKENS, Capacity, DeltaWeights, Heads, Routing, padded, state_floats
-from swarm_kernels.cpu.memory import zeros
 from swarm_kernels.floats import LOG2_E
 from swarm_kernels.formats.layout import PANEL_ROWS, Format
 from swarm_kernels.jobs import GROUP_WORDS, MATRICES, summary_floats
 from swarm_kernels.matrices import Matrix
+from swarm_kernels.memory import zeros
 from swarm_kernels.program import Operation, Recorded, RecordedProgram, Routes, Rows
 from swarm_kernels.step import StepBuffers
 

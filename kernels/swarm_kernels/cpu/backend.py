@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from swarm_kernels.backend import Capacity, MatrixShape
 from swarm_kernels.cpu.compiler import Compiler
 from swarm_kernels.cpu.isa import Isa
-from swarm_kernels.cpu.memory import zeros
 from swarm_kernels.cpu.pool import Pool
 from swarm_kernels.cpu.recorder import CpuRecorder
 from swarm_kernels.matrices import Matrix, corner, lay_out
+from swarm_kernels.memory import zeros
 
 
 class CpuBackend:

@@ -24,6 +24,7 @@ _MANY_ROWS = 40
 _LONG_STRIDE_COLUMNS = 2048  # a short one is a chunk
 _LEAST_STRIDE_BYTES, _MOST_STRIDE_BYTES = 512, 32768  # of floats
 _FLOAT_COLUMNS = 8  # the floats' block, to this file
+_BUSY_FLOAT_ROWS, _BUSY_AHEAD_BYTES = 5, 2048  # a tile this tall is bound by arithmetic, and one stream feeds it
 _SLACK_BYTES = 512  # prefetched beyond the next stride
 SCRATCH_BYTES = STREAMS * _LONG_STRIDE_COLUMNS * PANEL_ROWS * 2
 
@@ -146,8 +147,11 @@ def float_matmul(
     for stride in bundle.strides(stride_bytes // block_bytes):
         for sums, rows, stream in bundle.tiles(stride, float_heights(isa, PANEL_ROWS)):
             for block in loop(stride.first, stride.end):
-                bundle.read_ahead(stride, stream, block, 1)
                 lines = bundle.block(stream, block).view(matrix.kind)
+                if len(rows) < _BUSY_FLOAT_ROWS:
+                    bundle.read_ahead(stride, stream, block, 1)
+                else:
+                    lines.prefetch(block_bytes, _BUSY_AHEAD_BYTES)
                 for column in range(_FLOAT_COLUMNS):
                     numbers = [x + row * columns + block * _FLOAT_COLUMNS + column for row in rows]
                     sums.add_outer_product(numbers, lines + column * PANEL_ROWS)

@@ -6,7 +6,7 @@ import numpy as np
 
 from swarm_kernels.cpu import replay
 from swarm_kernels.cpu.compiler import Compiler, Variant, to_word
-from swarm_kernels.cpu.memory import zeros
+from swarm_kernels.memory import zeros
 
 
 class Pool:

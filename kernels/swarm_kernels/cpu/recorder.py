@@ -9,13 +9,13 @@ from swarm_kernels.backend import Capacity, Heads, state_floats
 from swarm_kernels.cpu import activations, attention, experts, matmul, products, recurrence, rowwise
 from swarm_kernels.cpu.compiler import Argument, Compiler, Variant
 from swarm_kernels.cpu.isa import Isa
-from swarm_kernels.cpu.memory import zeros
 from swarm_kernels.cpu.pool import Pool
 from swarm_kernels.cpu.program import CpuProgram
 from swarm_kernels.cpu.replay import Grid
 from swarm_kernels.formats.floating import Floating
 from swarm_kernels.formats.layout import BLOCK_COLUMNS, PANEL_ROWS, Format, IntegerFormat
 from swarm_kernels.jobs import MATRICES
+from swarm_kernels.memory import zeros
 from swarm_kernels.program import Operation, Recorded, Rows
 from swarm_kernels.recording import Kernel, Product, Recording
 
