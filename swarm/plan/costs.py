@@ -16,7 +16,7 @@ from swarm.wire.mesh import ONE_HOP_BYTES
 PIPELINE_ROWS = 64  # of a step through several stages: few, so that a prompt keeps them all busy
 
 _STRAGGLING = 0.05  # the slowest of a group is this much later than its mean, for each doubling of the group
-_THROTTLED_PACE = 0.7  # of its decoding speed, in a group: messages use up its quota too, and a wait saves none up
+_THROTTLED_PACE = 0.5  # of its decoding speed, in a group: messages use up its quota too, and a wait saves none up
 _SLEEPING_MESSAGES = 2  # a device under a quota sleeps at each all-reduce, and waking costs as much as a message
 _STEP_MESSAGES = 3  # the Python in a worker's step and in the root's handling of it, counted in small messages
 

@@ -25,7 +25,6 @@ STEP_ROWS, OUTPUT_ROWS = 256, 64
 CONTEXTS = 8192, 4096, 2048, 1024, 512, 256  # by default, the first that fits
 _MOST_SEQUENCES = 16  # of full length; a larger KV cache is of no use
 _WORTH_MOVING = 0.9  # of the last layout's time; a smaller gain may be noise, and would move weights
-_WORTH_SHARING = 0.95  # of one device's time for a token, since predictions err
 _SEARCH_EFFORT = 1500  # for a large swarm: the devices in all the groupings that are laid out
 
 
@@ -106,14 +105,13 @@ def _candidates(split: Split, costs: Costs, layouts: Layouts) -> Iterator[Layout
 
 
 def _worth_sharing(times: Mapping[Layout, Times]) -> list[Layout]:
-    """However quick its prompts, several devices must decode faster than any of them that can run the model alone."""
+    """However quick its prompts, several devices must decode as fast as any of them that can run the model alone."""
     members = {layout: [device for part in layout for device in part.devices] for layout in times}
     alone = {devices[0]: times[layout].token_seconds for layout, devices in members.items() if len(devices) == 1}
     return [
         layout
         for layout, devices in members.items()
-        if len(devices) == 1
-        or all(times[layout].token_seconds <= _WORTH_SHARING * alone[each] for each in devices if each in alone)
+        if len(devices) == 1 or all(times[layout].token_seconds <= alone[each] for each in devices if each in alone)
     ]
 
 
