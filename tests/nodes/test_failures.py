@@ -37,7 +37,7 @@ def test_undecodable_input(model):
 @pytest.mark.parametrize(("name", "cause"), [("owner/typo", "nor a model on the hub"), ("owner/gated", "is gated")])
 def test_a_model_that_the_hub_withholds(tmp_path, model, workers, name, cause):
     with MockHub() as hub, ThreadPoolExecutor() as threads:
-        hub.repositories["owner/gated"], hub.gated = model, {"owner/gated"}
+        hub.repositories["owner/gated"], hub.refusal = model, (401, {"X-Error-Code": "GatedRepo"})
         threads.submit(hub.serve_forever, 0.01)
         env = {"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": str(tmp_path), "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "0"}
         try:
