@@ -14,7 +14,8 @@ from bench.shapes import SHAPES, random_gguf
 from swarm import Swarm
 from swarm.checkpoints.open import open_checkpoint
 from swarm.options import Quant
-from swarm.plan.units import Formats, read_bytes
+from swarm.plan.footprint import read_bytes
+from swarm.plan.holdings import Formats
 from swarm.root.packing import Packer
 
 _bandwidth = cache(Bandwidth)

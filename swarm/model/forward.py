@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarm.model.description import Attention, Model
+from swarm.plan.holdings import kv_heads
 from swarm.plan.plan import Share
-from swarm.plan.units import kv_heads
 from swarm_kernels.backend import DeltaWeights, Heads, Recorder, Rows, Weights, padded
 
 

@@ -9,14 +9,15 @@ from swarm.errors import InputError
 from swarm.model.description import Model
 from swarm.options import Split
 from swarm.plan.costs import Costs, Layout, Times
+from swarm.plan.footprint import kv_bytes, weight_bytes
 from swarm.plan.forecast import forecast
 from swarm.plan.groupings import EVERY_SUBSET_DEVICES, Grouping, groupings
+from swarm.plan.holdings import Formats
 from swarm.plan.layouts import Layouts
 from swarm.plan.memory import RUNTIME_BYTES, rooms
 from swarm.plan.plan import Device, Plan, Replica, Share
 from swarm.plan.shares import tensor_stage, whole_share
 from swarm.plan.survey import Survey
-from swarm.plan.units import Formats, kv_bytes, weight_bytes
 from swarm.plan.work import Work
 from swarm.sizes import show_size
 from swarm_kernels.backend import PAGE_TOKENS, Capacity, pages_for

@@ -6,8 +6,8 @@ from functools import cache
 from itertools import accumulate, pairwise
 
 from swarm.model.description import Layer, Model
+from swarm.plan.holdings import unit_width
 from swarm.plan.plan import LayerShare, Share, Stage
-from swarm.plan.units import unit_width
 
 
 def apportion(count: int, speeds: Sequence[float]) -> list[int]:

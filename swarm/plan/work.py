@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarm.model.description import Layer, Model
+from swarm.plan.footprint import kv_bytes, read_bytes, weight_bytes
+from swarm.plan.holdings import Formats, kv_heads, unit_width, vector_sizes
 from swarm.plan.plan import LayerShare, Share
 from swarm.plan.shares import cut
 from swarm.plan.survey import NEW_TOKENS, PROMPT_TOKENS
-from swarm.plan.units import Formats, kv_bytes, kv_heads, read_bytes, unit_width, vector_sizes, weight_bytes
 from swarm_kernels.backend import Capacity, padded
 
 Floats = NDArray[np.float64]

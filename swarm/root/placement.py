@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from swarm import machine
 from swarm.checkpoints.checkpoint import Checkpoint
+from swarm.plan.footprint import weight_bytes
 from swarm.plan.memory import RUNTIME_BYTES
 from swarm.plan.plan import Plan, Share, Stage
-from swarm.plan.units import Unit, unit_bytes, units, weight_bytes
+from swarm.plan.units import Unit, unit_bytes, units
 from swarm.root.observer import Observer
 from swarm.root.packing import Packer
 from swarm.root.pipeline import Pipeline, Tally

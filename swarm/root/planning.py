@@ -9,12 +9,12 @@ from swarm.checkpoints.checkpoint import Checkpoint
 from swarm.errors import InputError
 from swarm.options import Options, Quant, Replicas
 from swarm.plan.costs import Layout
+from swarm.plan.footprint import weight_bytes
 from swarm.plan.plan import Device, Plan
 from swarm.plan.planner import Choice, Goal, NoRoomError, make_plan
 from swarm.plan.replicas import replicate
 from swarm.plan.shares import whole_share
 from swarm.plan.survey import Survey
-from swarm.plan.units import weight_bytes
 from swarm.root.history import History
 from swarm.root.packing import Packer
 from swarm.root.surveying import Surveyor

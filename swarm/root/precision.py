@@ -5,7 +5,7 @@ import math
 from swarm.checkpoints.checkpoint import Checkpoint, Tensor
 from swarm.model.weights import Side, model_matrices
 from swarm.options import Quant
-from swarm.plan.units import unit_width
+from swarm.plan.holdings import unit_width
 from swarm_kernels.formats import FORMATS
 from swarm_kernels.formats.floating import Floating
 from swarm_kernels.formats.layout import BLOCK_COLUMNS

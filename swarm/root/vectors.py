@@ -5,8 +5,9 @@ from numpy.typing import NDArray
 
 from swarm.checkpoints.checkpoint import Checkpoint, decode_rows
 from swarm.model.weights import Vector, layer_vectors, model_vectors, tensor_names
+from swarm.plan.holdings import Holding, holdings
 from swarm.plan.plan import Share
-from swarm.plan.units import Holding, holdings, row_places
+from swarm.plan.units import row_places
 
 
 def share_vectors(checkpoint: Checkpoint, share: Share) -> dict[str, NDArray[np.float32]]:

@@ -6,8 +6,8 @@ from dataclasses import replace
 from swarm.errors import WorkerError
 from swarm.model.description import Attention, FeedForward, Model
 from swarm.model.weights import tensor_names
+from swarm.plan.holdings import Formats, matrices, vector_sizes
 from swarm.plan.plan import Share
-from swarm.plan.units import Formats, matrices, vector_sizes
 from swarm.wire.messages import Load
 from swarm_kernels.backend import ACTIVATIONS, LARGEST_HEAD, MOST_EXPERTS, MOST_TAPS
 from swarm_kernels.formats import FORMATS

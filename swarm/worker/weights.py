@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from swarm.errors import WorkerError
-from swarm.plan.units import matrices, unit_bytes, units
+from swarm.plan.holdings import matrices
+from swarm.plan.units import unit_bytes, units
 from swarm.wire.link import Link
 from swarm.wire.messages import Load
 from swarm.worker.stock import receive_unit

@@ -16,8 +16,9 @@ from support.daemons import daemon
 from swarm.errors import WorkerError
 from swarm.generation.candidates import Want
 from swarm.model.description import Attention, DeltaNet, FeedForward, Layer, Model, Rope, SharedExpert
+from swarm.plan.holdings import vector_sizes
 from swarm.plan.plan import LayerShare, Share
-from swarm.plan.units import unit_bytes, units, vector_sizes
+from swarm.plan.units import unit_bytes, units
 from swarm.wire import messages as m
 from swarm.wire.codec import Decoder, ProtocolError, encode
 from swarm.wire.key import load_key

@@ -11,13 +11,14 @@ from swarm import InputError
 from swarm.model.description import FeedForward
 from swarm.options import Options
 from swarm.plan.devices_file import survey_of
+from swarm.plan.footprint import kv_bytes, weight_bytes
 from swarm.plan.groupings import EVERY_SUBSET_DEVICES
 from swarm.plan.memory import RUNTIME_BYTES
 from swarm.plan.plan import Pool
 from swarm.plan.planner import Goal, NoRoomError, make_plan
 from swarm.plan.shares import whole_share
 from swarm.plan.survey import UNREACHABLE, Speed
-from swarm.plan.units import kv_bytes, units, weight_bytes
+from swarm.plan.units import units
 from swarm.root.planning import Planning
 from swarm_kernels.backend import Routing
 

@@ -9,8 +9,8 @@ from swarm.checkpoints.config import Config
 from swarm.checkpoints.outline import outline
 from swarm.options import Options
 from swarm.plan.devices_file import survey_of
+from swarm.plan.footprint import kv_bytes
 from swarm.plan.memory import RUNTIME_BYTES
-from swarm.plan.units import kv_bytes
 from swarm.root.planning import Planning
 
 CONTEXT = 8192

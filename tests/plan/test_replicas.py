@@ -5,12 +5,12 @@ import pytest
 from support.tiny import write_llama
 from swarm import InputError
 from swarm.checkpoints.open import open_checkpoint
+from swarm.plan.footprint import weight_bytes
 from swarm.plan.memory import RUNTIME_BYTES
 from swarm.plan.plan import Device, Pool
 from swarm.plan.planner import Goal
 from swarm.plan.replicas import replicate
 from swarm.plan.survey import Speed, Survey
-from swarm.plan.units import weight_bytes
 from swarm.root.packing import Packer
 
 

@@ -6,8 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from swarm.model.description import Attention, FeedForward, Layer, Model, Rope
+from swarm.plan.footprint import kv_bytes, read_bytes, weight_bytes
+from swarm.plan.holdings import matrices
 from swarm.plan.shares import tensor_stage, whole_share
-from swarm.plan.units import kv_bytes, matrices, read_bytes, unit_bytes, units, weight_bytes
+from swarm.plan.units import unit_bytes, units
 from swarm_kernels.backend import Capacity, Routing, padded
 
 FORMATS = defaultdict(lambda: "q4_0")
