@@ -64,7 +64,7 @@ def inner_loops(text: str) -> list[list[str]]:
 
 
 def tile_loops(format: str, isa: str) -> list[tuple[int, list[str]]]:
-    """The inner loops that multiply, each with the activation rows of its tile."""
+    """The inner loops that multiply, each with its blocks: the rows of its tile, times the panels that take turns."""
     pattern, products = MULTIPLIERS[isa]
     loops = inner_loops(assembly(matmul_variant(format, isa), isa))
     counts = [sum(bool(re.match(pattern, line)) for line in loop) * products for loop in loops]
@@ -73,12 +73,12 @@ def tile_loops(format: str, isa: str) -> list[tuple[int, list[str]]]:
 
 
 def main() -> None:
-    print("| instruction set | format | rows | instructions | of which use the stack |\n|---|---|--:|--:|--:|")
+    print("| instruction set | format | blocks | instructions | of which use the stack |\n|---|---|--:|--:|--:|")
     for isa, format in product(MULTIPLIERS, ("q4_0", "q8_0")):
         loops = sorted(tile_loops(format, isa), key=lambda each: len(each[1]) / each[0])
-        for rows, loop in loops[-1], loops[0]:  # the costliest a row is decoding's, and the cheapest is a prompt's
+        for blocks, loop in loops[-1], loops[0]:  # the costliest a block is decoding's, and the cheapest is a prompt's
             spills = sum("[sp" in line or "(%rsp" in line for line in loop)
-            print(f"| {isa} | {format} | {rows} | {len(loop)} | {spills} |")
+            print(f"| {isa} | {format} | {blocks} | {len(loop)} | {spills} |")
 
 
 if __name__ == "__main__":

@@ -153,10 +153,14 @@ def minimum(a: Value, b: Value | float) -> Value:
     return select(a > b, b, a)
 
 
-def pinned(value: Value, register_class: str) -> Value:
-    """The same value, computed here and in this order: left free, LLVM regroups long sums and spills registers."""
-    signature = ir.FunctionType(value.ir.type, [value.ir.type])
-    return Value(builder.get().asm(signature, "", f"={register_class},0", [value.ir], True))
+def pinned(value: Value, register_class: str, *kept: Value) -> Value:
+    """The same value, computed here and in this order: left free, LLVM regroups long sums and spills registers.
+
+    The values to be `kept` stay in their own registers until here.
+    """
+    operands, classes = [each.ir for each in (value, *kept)], [f"={register_class}", "0", *[register_class] * len(kept)]
+    signature = ir.FunctionType(value.ir.type, [each.type for each in operands])
+    return Value(builder.get().asm(signature, "", ",".join(classes), operands, True))
 
 
 class Pointer:

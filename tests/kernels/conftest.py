@@ -11,7 +11,7 @@ class EmulatedVnni(isas.Avx512Vnni):
     """The AVX-512 tiles and their unsigned-weight arithmetic on any CPU: only the one instruction is spelled out."""
 
     name, native_half, byte_shuffle = "emulated-vnni", False, ""
-    tile_rows = staged_rows = 2  # spelled out, taller ones take minutes to compile
+    tile_rows = staged_rows = turn_rows = 2  # spelled out, taller ones take minutes to compile
 
     def dot(self, sums, codes, word):
         products = codes.to(I32, signed=False) * word.to(I32)

@@ -8,6 +8,7 @@ from bench.assembly import MULTIPLIERS, assembly, matmul_variant, tile_loops
 from swarm_kernels.cpu import rowwise
 from swarm_kernels.cpu.compiler import Variant
 from swarm_kernels.cpu.isa import ISAS
+from swarm_kernels.cpu.matmul import streams_together
 from swarm_kernels.cpu.tiles import heights
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="assembles inline x86 code")
@@ -16,8 +17,9 @@ pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="assemble
 @pytest.mark.parametrize("name", MULTIPLIERS)
 @pytest.mark.parametrize("format", ["q4_0", "q8_0"])
 def test_every_product_of_every_tile_uses_the_intended_instruction(name, format):
-    staged = heights(ISAS[name].staged_rows)
-    assert sorted(rows for rows, _ in tile_loops(format, name)) == sorted(heights(ISAS[name].tile_rows) + staged)
+    isa = ISAS[name]
+    packed = [height * streams_together(height, isa.turn_rows) for height in heights(isa.tile_rows)]
+    assert sorted(blocks for blocks, _ in tile_loops(format, name)) == sorted(packed + heights(isa.staged_rows))
 
 
 def test_portable_code_calls_no_library_for_float16():

@@ -11,7 +11,21 @@ from llvmlite import binding, ir
 
 from swarm_kernels import floats
 from swarm_kernels.formats.layout import IntegerFormat
-from swarm_kernels.vector import I8, I16, I32, LANES, Pointer, Value, call, constant, generic, joined, pinned, select
+from swarm_kernels.vector import (
+    I8,
+    I16,
+    I32,
+    LANES,
+    Pointer,
+    Value,
+    call,
+    constant,
+    fma,
+    generic,
+    joined,
+    pinned,
+    select,
+)
 
 
 class Portable:
@@ -23,6 +37,7 @@ class Portable:
     byte_shuffle = ""  # the instruction that picks bytes from a table of 16
     tile_rows = 2  # activation rows in a tile that unpacks weights as it goes
     staged_rows = 2  # the same, for weights unpacked beforehand
+    turn_rows = 1  # of all the tiles that take turns, so as to read several panels at once
 
     def __repr__(self) -> str:
         return self.name
@@ -49,6 +64,9 @@ class Portable:
     def pin(self, sums: Value) -> Value:
         """Keeps a long sum in the order written, where that saves spills."""
         return sums
+
+    def accumulate(self, sums: Value, a: Value, b: Value) -> Value:
+        return self.pin(fma(a, b, sums))
 
     def word(self, activations: Pointer, index: int) -> Value:
         return activations.view(I32)[index].spread(self.lanes).view(I8)
@@ -77,10 +95,13 @@ class Portable:
 class Avx2(Portable):
     name, needs = "avx2", frozenset({"avx2", "fma", "f16c"})
     lanes, native_half, byte_shuffle = 8, True, "llvm.x86.avx2.pshuf.b"
-    tile_rows, staged_rows = 4, 4
+    tile_rows, staged_rows, turn_rows = 4, 4, 8
 
     def pin(self, sums: Value) -> Value:
         return pinned(sums, "x")
+
+    def accumulate(self, sums: Value, a: Value, b: Value) -> Value:
+        return pinned(fma(a, b, sums), "x", a, b)  # or the result replaces a factor, and the sums need copying back
 
     def bias(self, format: IntegerFormat) -> int:
         return 128 if format.signed else 0  # the instruction wants unsigned weights
@@ -120,15 +141,16 @@ class FourWayDot(Portable):
 class AvxVnni(FourWayDot):
     name, needs = "avx-vnni", Avx2.needs | {"avxvnni"}
     instruction, lanes, byte_shuffle = "llvm.x86.avx512.vpdpbusd.256", 8, Avx2.byte_shuffle
-    tile_rows, staged_rows = 4, 5
-    bias = Avx2.bias
+    tile_rows, staged_rows, turn_rows = 4, 5, 8
+    bias, accumulate = Avx2.bias, Avx2.accumulate
 
 
 class Avx512Vnni(AvxVnni):
     name, needs = "avx512-vnni", Avx2.needs | {"avx512vnni", "avx512bw"}
     instruction, lanes, registers = "llvm.x86.avx512.vpdpbusd.512", 16, 32
     byte_shuffle = "llvm.x86.avx512.pshuf.b.512"
-    tile_rows, staged_rows = 8, 12
+    tile_rows, staged_rows, turn_rows = 8, 12, 16
+    accumulate = Portable.accumulate  # it has registers to spare
 
 
 class Neon(Portable):
@@ -152,7 +174,7 @@ class Neon(Portable):
 class DotProduct(FourWayDot, Neon):
     name, needs = "dotprod", frozenset({"neon", "dotprod"})
     instruction = "llvm.aarch64.neon.sdot.v4i32.v16i8"
-    tile_rows, staged_rows = 3, 3
+    tile_rows, staged_rows, turn_rows = 3, 3, 4
 
 
 Isa = Portable

@@ -1,32 +1,30 @@
 """Activations times a packed matrix. A task's rows are activation rows, and its column is a bundle of four panels.
 
-A few rows are bound by memory, and a core reads fastest from several streams at once. So a bundle takes one panel from
-each quarter of the matrix, and moves along them in strides, while it prefetches the next stride of all four evenly.
-Bytes and floats take so little work that one row would catch up with the prefetches, so its strides are tiny.
-With more rows arithmetic takes over, until it pays to unpack a long stride once for all rows.
+A row or two are bound by memory, and a core reads fastest from several streams at once. So a bundle takes one panel
+from each quarter of the matrix, and short tiles move along as many of those together as the registers allow.
+With more rows arithmetic takes over, until it pays to unpack a stride of columns once for all rows.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from swarm_kernels.cpu import activations
 from swarm_kernels.cpu.compiler import Task
+from swarm_kernels.cpu.integer_tiles import add_blocks
 from swarm_kernels.cpu.isa import Isa
 from swarm_kernels.cpu.staging import StagedPanel
-from swarm_kernels.cpu.tiles import CHUNK_COLUMNS, Panel, Sums, float_heights, heights
-from swarm_kernels.formats.layout import BLOCK_COLUMNS, PANEL_ROWS, IntegerFormat, StepCodes, StepScales
-from swarm_kernels.vector import F32, I8, Pointer, Value, constant, loop, maximum, minimum, select, tiles, when
+from swarm_kernels.cpu.tiles import Sums, float_heights, heights
+from swarm_kernels.formats.layout import BLOCK_COLUMNS, PANEL_ROWS, IntegerFormat, StepScales
+from swarm_kernels.vector import F32, I8, Pointer, Value, loop, maximum, minimum, tiles, when
 
 STREAMS = 4
 _MANY_ROWS = 40
-_LONG_STRIDE_COLUMNS = 2048  # a short one is a chunk
-_LEAST_STRIDE_BYTES, _MOST_STRIDE_BYTES = 512, 32768  # of floats
-_FLOAT_COLUMNS = 8  # the floats' block, to this file
-_BUSY_FLOAT_ROWS, _BUSY_AHEAD_BYTES = 5, 2048  # a tile this tall is bound by arithmetic, and one stream feeds it
-_SLACK_BYTES = 512  # prefetched beyond the next stride
-SCRATCH_BYTES = STREAMS * _LONG_STRIDE_COLUMNS * PANEL_ROWS * 2
+_STRIDE_COLUMNS, _FLOAT_STRIDE_BYTES = 2048, 32768  # of a panel: it stays in the cache for all the tiles
+_FLOAT_BLOCK_BYTES = 256  # the floats' block, to this file
+_AHEAD_BYTES = 3072  # prefetched, by all the streams that are read together
+SCRATCH_BYTES = STREAMS * _STRIDE_COLUMNS * PANEL_ROWS * 2
 
 Count = TypeVar("Count", int, Value)
 
@@ -35,10 +33,9 @@ def bundles(panels: Count) -> Count:
     return (panels + STREAMS - 1) // STREAMS
 
 
-class _Stride(NamedTuple):
-    first: Value
-    end: Value
-    usual_blocks: Value | int  # a panel's last stride may have fewer
+def streams_together(height: int, room: int) -> int:
+    """For tiles of this height, if the registers have room for the sums of so many rows."""
+    return next((count for count in (STREAMS, STREAMS // 2) if count * height <= room), 1)
 
 
 class _Bundle:
@@ -50,59 +47,56 @@ class _Bundle:
         self.streams = (panels - task.column + self._quarter - 1) // self._quarter
         self.rows = task.end_row - task.first_row
 
-    def block(self, stream: Value | int, index: Value | int) -> Pointer:
+    def block(self, stream: Value, index: Value) -> Pointer:
         return self._matrix + (self._panel(stream) * self._blocks + index) * self._block_bytes
 
-    def strides(self, blocks: Value | int) -> Iterator[_Stride]:
-        """At least one, so that a matrix without columns gives zeros."""
+    def strides(self, blocks: int) -> Iterator[tuple[Value, Value]]:
+        """Each one's first block and its end. There is at least one, so that a matrix without columns gives zeros."""
         for first in loop(0, maximum(self._blocks, 1), blocks):
-            yield _Stride(first, minimum(first + blocks, self._blocks), blocks)
+            yield first, minimum(first + blocks, self._blocks)
 
-    def tiles(self, stride: _Stride, sizes: list[int]) -> Iterator[tuple[Sums, list[Value], Value]]:
-        """Each tile's sums over the earlier strides, with its rows and its stream. Stores what is added to them."""
-        for top, height in tiles(self._task.first_row, self._task.end_row, sizes):
-            rows = [top + each for each in range(height)]
-            for stream in loop(0, self.streams):
-                sums = Sums(self._isa, height, PANEL_ROWS)
-                targets = [self._out + (row * self._panels + self._panel(stream)) * PANEL_ROWS for row in rows]
-                with when(stride.first > 0):
-                    sums.load(targets)
-                yield sums, rows, stream
-                sums.store(targets)
+    def tiles(
+        self, first_block: Value, sizes: list[int], room: int = 0
+    ) -> Iterator[tuple[list[Value], list[tuple[Sums, Value]]]]:
+        """Some rows, with their sums so far for each stream that is read together. Stores what is added to them.
 
-    def read_ahead(self, stride: _Stride, stream: Value, piece: Value, block_pieces: int) -> None:
-        """On reading this piece of a stream, prefetches a quarter as much of each stream's next stride.
-
-        In a bundle with fewer streams, each also fetches the quarters of its own that the absent ones would have.
+        Where the bundle has too few streams, its last is computed twice.
         """
-        quarter_bytes, pieces = self._block_bytes // block_pieces // STREAMS, (stride.end - stride.first) * block_pieces
-        ahead_bytes = (piece - stride.first * block_pieces) * quarter_bytes + stride.usual_blocks * self._block_bytes
-        for each in map(constant, range(STREAMS)):
-            present = each < self.streams
-            target, quarter = select(present, each, stream), select(present, stream, each)
-            self.block(target, stride.first).prefetch(
-                quarter_bytes, quarter * pieces * quarter_bytes + ahead_bytes + _SLACK_BYTES
-            )
+        for top, height in tiles(self._task.first_row, self._task.end_row, sizes):
+            rows, together = [top + each for each in range(height)], streams_together(height, room)
+            for first in loop(0, self.streams, together):
+                streams = [first, *(minimum(first + each, self.streams - 1) for each in range(1, together))]
+                parts = [(Sums(self._isa, height, PANEL_ROWS), stream) for stream in streams]
+                with when(first_block > 0):
+                    for sums, stream in parts:
+                        sums.load(self._targets(rows, stream))
+                yield rows, parts
+                for sums, stream in parts:
+                    sums.store(self._targets(rows, stream))
 
-    def _panel(self, stream: Value | int) -> Value:
+    def _targets(self, rows: list[Value], stream: Value) -> list[Pointer]:
+        return [self._out + (row * self._panels + self._panel(stream)) * PANEL_ROWS for row in rows]
+
+    def _panel(self, stream: Value) -> Value:
         return self._task.column + stream * self._quarter
 
 
 @dataclass
 class _PackedPanel:
+    """Its prefetches run on into the next panel, which is the next bundle's."""
+
     bundle: _Bundle
     format: IntegerFormat
     isa: Isa
-    stride: _Stride
     stream: Value
+    together: int
 
-    def codes(self, block: Value) -> Iterator[StepCodes]:
-        steps = self.format.block_steps
-        for step, words in self.format.unpack_codes(self.bundle.block(self.stream, block), self.isa):
-            self.bundle.read_ahead(self.stride, self.stream, block * steps + step, steps)
-            yield step, words
+    def codes(self, block: Value, step: Value) -> Iterator[Value]:
+        start, step_bytes = self.bundle.block(self.stream, block), self.format.block_bytes // self.format.block_steps
+        start.prefetch(step_bytes, step * step_bytes + _AHEAD_BYTES // self.together)
+        return self.format.unpack_codes(start, step, self.isa)
 
-    def scales(self, block: Value) -> Iterator[StepScales]:
+    def scales(self, block: Value) -> StepScales:
         return self.format.unpack_scales(self.bundle.block(self.stream, block), self.isa)
 
 
@@ -120,38 +114,35 @@ def integer_matmul(
     bundle = _Bundle(task, matrix, out, panels, blocks, format.block_bytes, isa)
     row_bytes = blocks * format.block_steps * activations.block_bytes(format.group_columns)
     packed = partial(_PackedPanel, bundle, format, isa)
-
-    def sweep(stride: _Stride, tallest: int, panel: Callable[[Value], Panel]) -> None:
-        for sums, rows, stream in bundle.tiles(stride, heights(tallest)):
-            sums.add_blocks([x + row * row_bytes for row in rows], panel(stream), stride.first, stride.end, format)
-
+    room = isa.turn_rows if format.block_steps == 1 else isa.turn_rows // 2  # a wide block's scales take registers too
     with when(bundle.rows < _MANY_ROWS):
-        short = CHUNK_COLUMNS // format.block_columns
-        for stride in bundle.strides(short if format.largest_code < 128 else minimum(bundle.rows * bundle.rows, short)):
-            sweep(stride, isa.tile_rows, partial(packed, stride))
+        for first, end in bundle.strides(_STRIDE_COLUMNS // format.block_columns):
+            for rows, parts in bundle.tiles(first, heights(isa.tile_rows), room):
+                sources = [(sums, packed(stream, len(parts))) for sums, stream in parts]
+                add_blocks(sources, [x + row * row_bytes for row in rows], first, end, format)
     with when(bundle.rows >= _MANY_ROWS):
-        for stride in bundle.strides(_LONG_STRIDE_COLUMNS // format.block_columns):
-            staged = partial(StagedPanel, task.scratch, format, stride.first, stride.end)
-            for block in loop(stride.first, stride.end):
+        for first, end in bundle.strides(_STRIDE_COLUMNS // format.block_columns):
+            staged = partial(StagedPanel, task.scratch, format, first, end)
+            for block in loop(first, end):
                 for stream in loop(0, bundle.streams):
-                    staged(stream).fill(packed(_Stride(block, block + 1, 1), stream), block)
-            sweep(stride, isa.staged_rows, staged)
+                    staged(stream).fill(packed(stream, STREAMS), block)
+            for rows, [(sums, stream)] in bundle.tiles(first, heights(isa.staged_rows)):
+                add_blocks([(sums, staged(stream))], [x + row * row_bytes for row in rows], first, end, format)
 
 
 def float_matmul(
     task: Task, x: Pointer, matrix: Pointer, out: Pointer, panels: Value, blocks: Value, *, isa: Isa
 ) -> None:
-    columns, block_bytes = blocks * BLOCK_COLUMNS, _FLOAT_COLUMNS * PANEL_ROWS * (4 if matrix.kind == F32 else 2)
-    bundle = _Bundle(task, matrix, out, panels, columns // _FLOAT_COLUMNS, block_bytes, isa)
-    stride_bytes = minimum(_LEAST_STRIDE_BYTES * bundle.rows * bundle.rows, _MOST_STRIDE_BYTES)
-    for stride in bundle.strides(stride_bytes // block_bytes):
-        for sums, rows, stream in bundle.tiles(stride, float_heights(isa, PANEL_ROWS)):
-            for block in loop(stride.first, stride.end):
-                lines = bundle.block(stream, block).view(matrix.kind)
-                if len(rows) < _BUSY_FLOAT_ROWS:
-                    bundle.read_ahead(stride, stream, block, 1)
-                else:
-                    lines.prefetch(block_bytes, _BUSY_AHEAD_BYTES)
-                for column in range(_FLOAT_COLUMNS):
-                    numbers = [x + row * columns + block * _FLOAT_COLUMNS + column for row in rows]
-                    sums.add_outer_product(numbers, lines + column * PANEL_ROWS)
+    line_bytes = PANEL_ROWS * (4 if matrix.kind == F32 else 2)
+    columns, block_columns = blocks * BLOCK_COLUMNS, _FLOAT_BLOCK_BYTES // line_bytes
+    bundle = _Bundle(task, matrix, out, panels, columns // block_columns, _FLOAT_BLOCK_BYTES, isa)
+    sizes = float_heights(isa, PANEL_ROWS)
+    for first, end in bundle.strides(_FLOAT_STRIDE_BYTES // _FLOAT_BLOCK_BYTES):
+        for rows, parts in bundle.tiles(first, sizes, sizes[0]):
+            for block in loop(first, end):
+                for sums, stream in parts:
+                    lines = bundle.block(stream, block).view(matrix.kind)
+                    lines.prefetch(_FLOAT_BLOCK_BYTES, _AHEAD_BYTES // len(parts))
+                    for column in range(block_columns):
+                        numbers = [x + row * columns + block * block_columns + column for row in rows]
+                        sums.add_outer_product(numbers, lines + column * PANEL_ROWS)

@@ -5,7 +5,7 @@ and no horizontal sum is needed. A block is a run of columns. The layout is the 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -60,8 +60,7 @@ class Scales(NamedTuple):
     minimum: Value | None = None
 
 
-StepCodes = tuple[Value, Iterator[Value]]  # a step, and its eight words: each four columns of the 16 rows, as bytes
-StepScales = tuple[Value, list[Scales]]  # a step, and the scales of its groups
+StepScales = Callable[[Value], list[Scales]]  # from a step of a block, to the scales of its groups
 
 
 class IntegerFormat(Format):
@@ -86,12 +85,12 @@ class IntegerFormat(Format):
         return BLOCK_COLUMNS // self.group_columns
 
     @abstractmethod
-    def unpack_codes(self, block: Pointer, cpu: Instructions) -> Iterator[StepCodes]:
-        """Emits a loop over the block's steps. The codes come with the CPU's bias."""
+    def unpack_codes(self, block: Pointer, step: Value, cpu: Instructions) -> Iterator[Value]:
+        """A step's eight words: each four columns of the 16 rows, as bytes with the CPU's bias."""
 
     @abstractmethod
-    def unpack_scales(self, block: Pointer, cpu: Instructions) -> Iterator[StepScales]:
-        """Emits a loop over the block's steps."""
+    def unpack_scales(self, block: Pointer, cpu: Instructions) -> StepScales:
+        """Emits what the block's steps have in common."""
 
 
 def interleave(field: Bytes, item_bytes: int) -> Bytes:

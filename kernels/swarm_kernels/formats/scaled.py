@@ -22,11 +22,10 @@ from swarm_kernels.formats.layout import (
     Instructions,
     IntegerFormat,
     Scales,
-    StepCodes,
     StepScales,
     interleave,
 )
-from swarm_kernels.vector import F16, F32, I8, I32, Pointer, Value, local, loop
+from swarm_kernels.vector import F16, F32, I8, I32, Pointer, Value, local
 
 _WORD_BYTES = 4 * PANEL_ROWS
 
@@ -98,29 +97,25 @@ class Scaled(IntegerFormat):
         fields.append(squeeze(by_panel(codes, 4), self.bits, _WORD_BYTES))
         return np.concatenate([each.reshape(*fields[0].shape[:2], -1) for each in fields], axis=2)
 
-    def unpack_codes(self, block: Pointer, cpu: Instructions) -> Iterator[StepCodes]:
-        bias = cpu.bias(self)
-
-        def word(codes: Pointer, index: int) -> Value:
+    def unpack_codes(self, block: Pointer, step: Value, cpu: Instructions) -> Iterator[Value]:
+        codes, bias = block + self.codes_start + step * self.bits * _WORD_BYTES, cpu.bias(self)
+        for index in range(STEP_WORDS):
             run = read_run(codes, self.bits, _WORD_BYTES, index)
-            return cpu.look_up([level + bias for level in self.table], run) if self.table else run + bias
+            yield cpu.look_up([level + bias for level in self.table], run) if self.table else run + bias
 
-        for step in loop(0, self.block_steps):
-            codes = block + self.codes_start + step * self.bits * _WORD_BYTES
-            yield step, (word(codes, index) for index in range(STEP_WORDS))
+    def unpack_scales(self, block: Pointer, cpu: Instructions) -> StepScales:
+        def read_terms() -> list[Value]:
+            return [self.read_scales(block + term * PANEL_ROWS * self.scale_bytes, cpu) for term in range(self.terms)]
 
-    def unpack_scales(self, block: Pointer, cpu: Instructions) -> Iterator[StepScales]:
-        terms = [self.read_scales(block + term * PANEL_ROWS * self.scale_bytes, cpu) for term in range(self.terms)]
-        multipliers = self._unpack_multipliers(block) if self.multiplier_bits else None
+        if not self.multiplier_bits:
+            return lambda _: [Scales(*read_terms())]
+        terms, multipliers = read_terms(), self._unpack_multipliers(block)
 
         def scales(group: Value) -> Scales:
-            if multipliers is None:
-                return Scales(*terms)
             places = (multipliers + (group * self.terms + term) * PANEL_ROWS for term in range(self.terms))
             return Scales(*(place.load().to(I32).to(F32) * term for place, term in zip(places, terms, strict=True)))
 
-        for step in loop(0, self.block_steps):
-            yield step, [scales(step * self.step_groups + group) for group in range(self.step_groups)]
+        return lambda step: [scales(step * self.step_groups + group) for group in range(self.step_groups)]
 
     def _unpack_multipliers(self, block: Pointer) -> Pointer:
         """To signed bytes on the stack, all at once and so in wide vectors."""
