@@ -19,7 +19,7 @@ from swarm_kernels.memory import zeros
 from swarm_kernels.program import Operation, Recorded, Rows
 from swarm_kernels.recording import Kernel, Product, Recording
 
-_TASK_ROWS = 8  # of a row-wise kernel
+_TASK_ROWS = 2  # of a row-wise kernel
 
 
 class CpuRecorder(Recording):
