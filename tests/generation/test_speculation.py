@@ -90,3 +90,9 @@ def test_drafts_stop_where_matches_mislead():
 @pytest.mark.parametrize(("chance", "least"), [(0.9, 2.5), (0.0, 0.95)])
 def test_a_draft_model_is_used_as_far_as_it_is_right(chance, least):
     assert speed_up(TEXT[:10], TEXT[10:], 0.15, Oracle(TEXT, chance)) > least
+
+
+def test_a_draft_model_reads_a_long_document_only_for_a_long_answer():
+    text = random.Random(2).sample(range(100_000), 2600)
+    assert speed_up(text[:2000], text[2000:2040], 0.15, Oracle(text, 1.0)) == 1
+    assert speed_up(text[:2000], text[2000:], 0.15, Oracle(text, 1.0)) > 2
