@@ -39,9 +39,9 @@ OPERATION_WORDS = 24
 _STRIDE = 16
 _CURRENT, _UNFINISHED, _HANDS = 0, _STRIDE, 2 * _STRIDE
 
-# A waiting thread spins this often, then yields its core, and a helper then sleeps. That outlasts the root's turn
-# between two steps, but not by much: a yielding thread still keeps another worker on this machine off its core.
-_SPINS, _YIELDS = 200, 2000
+# A waiting thread spins this often, then yields its core, and a helper then sleeps. It must outlast the root's turn
+# between two steps: with a fifth of these yields, speculation was an eighth slower.
+_SPINS, _YIELDS = 200, 10_000
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def lead(task: Task, shared: Pointer, threads: Value, me: Value, operations: Poi
 
 
 def help(task: Task, shared: Pointer, threads: Value, me: Value, _operations: Pointer) -> None:
-    """Returns once there has been nothing to do for a millisecond or two."""
+    """Returns once there has been nothing to do for some milliseconds."""
     waited = Variable(constant(0))
     for _ in repeat(lambda: waited.value < _SPINS + _YIELDS):
         _wait(waited)
