@@ -67,7 +67,7 @@ class DriverCard:
             raise CardError("its compute capability is {}.{}, and {}.{} is the least".format(*capability, *OLDEST))
         device = _call(driver.cuDeviceGet, number)
         self.name = _call(driver.cuDeviceGetName, 256, device).partition(b"\0")[0].decode()
-        self.identity = _call(driver.cuDeviceGetUuid_v2, device).bytes.hex()
+        self.identity = _call(driver.cuDeviceGetUuid, device).bytes.hex()
         self._context = _call(driver.cuDevicePrimaryCtxRetain, device)
         self._stream = self._call(driver.cuStreamCreate, driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value)
         self._compiler = Compiler(capability, cache_folder)
