@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from itertools import chain
 from pathlib import Path
 
 from cuda.pathfinder import find_nvidia_binary_utility
@@ -40,10 +41,11 @@ def report(launch, capability, folder):
 
 
 if __name__ == "__main__":
-    major, minor, *formats = sys.argv[1:]
+    major, minor, *subjects = sys.argv[1:]  # formats, or "operations"
+    ListingCard.capability = int(major), int(minor)
     launches, backend = {}, CudaBackend(ListingCard())
-    for work in *check.OPERATIONS, *map(check.product, formats):
-        ops = backend.record(1024, Capacity(128, 128, 8, 256, False, recurrent=True), 0, 2)
+    for work in chain(*(check.OPERATIONS if each == "operations" else [check.product(each)] for each in subjects)):
+        ops = backend.record(4096, Capacity(128, 128, 8, 256, False, recurrent=True), 0, 2)
         ops.finish(ops.all_reduce(work(backend, ops, ops.inputs())))
     with tempfile.TemporaryDirectory() as folder:
-        print(json.dumps([report(each, (int(major), int(minor)), Path(folder)) for each in launches.values()]))
+        print(json.dumps([report(each, ListingCard.capability, Path(folder)) for each in launches.values()]))

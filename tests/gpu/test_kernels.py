@@ -26,6 +26,7 @@ from kernels.test_rowwise import (
 )
 from support.blocks import SEARCHED, searched_values
 from swarm_kernels.backend import Batch, Capacity, Heads, MatrixShape, Routing, Run, padded, pages_for, seen_pages
+from swarm_kernels.cuda.card import OLDEST
 from swarm_kernels.formats import FORMATS
 from swarm_kernels.program import Rows
 
@@ -52,23 +53,36 @@ def test_one_row_in_every_format(multiply, name):
     check_product(multiply, name, 1, 32, max(64, 2 * FORMATS[name].stored_columns))
 
 
+@pytest.fixture(params=[True, False], ids=["tensor-cores", "old-card"])
+def any_card(request, card, monkeypatch):
+    if not request.param:
+        monkeypatch.setattr(card, "capability", OLDEST)
+
+
 @pytest.mark.parametrize(
     ("name", "rows", "columns"),
-    [("q3_k", 3, 256), ("bf16", 6, 96), ("q5_1", 5, 64), ("q4_0", 128, 32), ("q8_0", 1, 1088)],
+    [("q3_k", 3, 256), ("bf16", 3, 96), ("q5_1", 5, 64), ("q4_0", 33, 32), ("q8_0", 1, 1088)],
 )
-def test_every_kind_of_tile(multiply, name, rows, columns):
+def test_every_kind_of_tile(any_card, multiply, name, rows, columns):
     check_product(multiply, name, rows, 48, columns)
 
 
+@pytest.mark.parametrize("name", ["q5_1", "q8_0", "q6_k/32", "q3_k/32", "q2_k/32", "mxfp4", "f16"])
+def test_tensor_cores_take_every_kind_of_code(multiply, name):
+    check_product(multiply, name, 8, 32, max(64, FORMATS[name].stored_columns))
+
+
 @pytest.mark.parametrize("name", ["f32", "f16", "bf16"])
-def test_unquantized_prompts_go_through_cublas_in_bands(multiply, monkeypatch, name):
-    monkeypatch.setattr("swarm_kernels.cuda.matmul.BAND_FLOATS", 3 * 16 * 64)
-    check_product(multiply, name, 33, 64, 64)
+def test_unquantized_prompts_keep_float32s_precision(any_card, multiply, monkeypatch, name):
+    """Where they go through cuBLAS, that is in two bands."""
+    monkeypatch.setattr("swarm_kernels.cuda.cublas.BAND_FLOATS", 3 * 16 * 32)
+    (stored, weights), x = random_weights(name, 64, 32), np.random.default_rng(0).standard_normal((33, 32), np.float32)
+    assert_product(multiply(name, stored, x), x, weights)
 
 
 @pytest.mark.parametrize("name", FORMATS)
-def test_every_format_in_every_kind_of_tile(real, multiply, name):
-    for rows in 1, 3, 40, 150:
+def test_every_format_in_every_kind_of_tile(real, any_card, multiply, name):
+    for rows in 1, 3, 11, 150:
         check_product(multiply, name, rows, 176, 4352)
 
 
@@ -187,3 +201,28 @@ def test_a_delta_net_matches_numpy_through_a_wrong_draft_and_a_snapshot(step):
 def test_a_delta_net_on_a_whole_prompt(real, step):
     expected = list(recurrence.reference(recurrence.TEXT))
     np.testing.assert_allclose(recurrence.whole(step, recurrence.TEXT), expected, atol=2e-6)
+
+
+def test_launches_that_overlap_give_the_bits_of_launches_in_turn(real, card, backend, monkeypatch):
+    """Layers share their buffers, so a kernel that read or wrote too early would show."""
+    x, heads = np.random.default_rng(0).standard_normal((70, 4096), np.float32), Heads(32, 32, 1, 0, 128, 0.1)
+    matrices = backend.allocate([MatrixShape(name, 4096, 4096) for name in ("q4_0", "bf16")])
+    for matrix in matrices:
+        backend.place(matrix, 0, 0, matrix.format.pack(random_weights(matrix.format.name, 4096, 4096)[0]))
+
+    def results():
+        ops, gain = backend.record(4096, Capacity(70, 1, 3, 70, exact=False), 0, 1), np.full(4096, 0.01, np.float32)
+        hidden = ops.inputs()
+        for _ in range(16):
+            key, value = ops.linear(ops.rms_norm(hidden, gain, 1e-5), *matrices)
+            attended = ops.attend(key, ops.store(key, value, heads), heads)
+            hidden = ops.add(hidden, ops.linear(attended, matrices[0])[0])
+            ops.forget()
+        program, steps = ops.finish(hidden), 20 * (70, 1, 3, 7, 19)
+        batches = (Batch((Run(70 - rows, rows, (0, 1, 2)),), x[:rows], ()) for rows in steps)
+        return np.vstack([program.run(batch, None).copy() for batch in batches])
+
+    overlapped = results()
+    monkeypatch.setattr(card, "_overlaps", False)
+    assert np.isfinite(overlapped).all()
+    np.testing.assert_array_equal(overlapped, results())

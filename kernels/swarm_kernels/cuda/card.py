@@ -9,7 +9,13 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 WARP = 32
-BLOCK_THREADS = 256  # at most
+BLOCK_THREADS = 256  # usually
+
+Capability = tuple[int, int]
+OLDEST = 6, 1  # the first with dp4a
+BYTE_TENSORS = 7, 5  # the first whose tensor cores multiply bytes
+FLOAT_TENSORS = 8, 0  # the first whose tensor cores multiply floats of full range
+OVERLAPPING = 9, 0  # the first to start a launch before the last one ends
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,7 @@ class Most(NamedTuple):
 
     rows: int
     jobs: int  # of attention; its blocks go on to further ones
+    routed: bool  # the rows are copies for experts, so an earlier launch counts and groups them
 
 
 class Launch(NamedTuple):
@@ -56,6 +63,7 @@ class Launch(NamedTuple):
     threads: int
     arguments: tuple[Argument, ...]
     shared_floats: int = 0
+    resident_blocks: int = 1  # the assembler must leave registers for so many on each multiprocessor
 
 
 class Gemm(NamedTuple):
@@ -78,6 +86,7 @@ class Card(Protocol):
 
     name: str
     identity: str  # the same in every process, whatever number the card has there
+    capability: Capability
 
     def free_bytes(self) -> int: ...
 

@@ -35,7 +35,10 @@ class Check:
 
     def __init__(self, card: Backend[Any, Any], cpu: Backend[Any, Any], width: int, prompt_rows: int) -> None:
         self._backends, self._width = (card, cpu), width
-        self._steps = sorted({1, min(3, prompt_rows), prompt_rows}, reverse=True)  # one for each size of tile
+        self._steps = [
+            prompt_rows,
+            *(rows for rows in (19, 7, 3, 1) if rows < prompt_rows),
+        ]  # one for each size of tile
 
     def format(self, name: str) -> None:
         width = max(self._width, FORMATS[name].block_columns)

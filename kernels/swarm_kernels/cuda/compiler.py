@@ -12,16 +12,14 @@ import xxhash
 from filelock import FileLock
 
 from swarm_kernels.cpu.compiler import code_folder
-from swarm_kernels.cuda.card import BLOCK_THREADS, Argument, Launch, Region
-
-Capability = tuple[int, int]
+from swarm_kernels.cuda.card import BLOCK_THREADS, OVERLAPPING, Argument, Capability, Launch, Region
 
 
 def name_of(launch: Launch) -> str:
     """Stands for everything that changes its machine code."""
     functions = launch.kernel, *launch.constants.values()
     parts = [f"{each.__module__}.{each.__name__}" if callable(each) else each for each in functions]
-    identity = repr((parts, list(launch.constants), _kinds(launch.arguments), _most_threads(launch)))
+    identity = repr((parts, list(launch.constants), _kinds(launch.arguments), _bounds(launch)))
     return f"{launch.kernel.__name__.lstrip('_')}_{xxhash.xxh3_64_hexdigest(identity.encode())}"
 
 
@@ -34,9 +32,8 @@ def parameters(argument: Argument) -> Iterator[int | float]:
         yield argument.address if isinstance(argument, Region) else argument
 
 
-def _most_threads(launch: Launch) -> int:
-    """The assembler must leave registers for so many."""
-    return max(launch.threads, BLOCK_THREADS)
+def _bounds(launch: Launch) -> tuple[int, int]:
+    return max(launch.threads, BLOCK_THREADS), launch.resident_blocks
 
 
 def _kinds(argument: Argument) -> Any:
@@ -61,8 +58,10 @@ def to_ptx(launch: Launch, capability: Capability) -> str:
     # For the functions that a kernel calls, numba would ask the driver about a card of its own choice.
     with patch("numba.cuda.dispatcher.get_current_device", lambda: SimpleNamespace(compute_capability=capability)):
         ptx, _ = cuda.compile_ptx(
-            launch.kernel(**launch.constants), signature, cc=capability, launch_bounds=(_most_threads(launch), 1)
+            launch.kernel(**launch.constants), signature, cc=capability, launch_bounds=_bounds(launch)
         )
+    if capability < OVERLAPPING:
+        ptx = re.sub(r"griddepcontrol.*;", "", ptx)
     (entry,) = re.findall(r"\.entry (\w+)", ptx)
     return str(ptx.replace(entry, name_of(launch)))
 

@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 
 from swarm_kernels.cpu.compiler import to_word
 from swarm_kernels.cuda import CardError
-from swarm_kernels.cuda.card import Call, Gemm, Launch
+from swarm_kernels.cuda.card import OLDEST, OVERLAPPING, Call, Capability, Gemm, Launch
 from swarm_kernels.cuda.compiler import Compiler, name_of, parameters
 
-OLDEST = 6, 1  # the first with dp4a
+_OVERLAPPING_DRIVER = 12030  # CUDA 12.3 is the first whose graphs keep launches overlapped
 _DEFAULT_STREAM = 0
 _WORKSPACE_BYTES = 32 << 20  # without one of its own, cuBLAS would allocate inside the graphs
 _ONE, _ZERO = np.ones(1, np.float32), np.zeros(1, np.float32)
@@ -45,7 +45,7 @@ def _attribute(number: int, name: str) -> int:
     return int(_call(driver.cuDeviceGetAttribute, attribute, _call(driver.cuDeviceGet, number)))
 
 
-def _capability(number: int) -> tuple[int, int]:
+def _capability(number: int) -> Capability:
     return _attribute(number, "COMPUTE_CAPABILITY_MAJOR"), _attribute(number, "COMPUTE_CAPABILITY_MINOR")
 
 
@@ -70,7 +70,8 @@ class DriverCard:
         self.identity = _call(driver.cuDeviceGetUuid, device).bytes.hex()
         self._context = _call(driver.cuDevicePrimaryCtxRetain, device)
         self._stream = self._call(driver.cuStreamCreate, driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value)
-        self._compiler = Compiler(capability, cache_folder)
+        self.capability, self._compiler = capability, Compiler(capability, cache_folder)
+        self._overlaps = capability >= OVERLAPPING and _call(driver.cuDriverGetVersion) >= _OVERLAPPING_DRIVER
         self._functions: dict[str, Any] = {}
 
     def _call(self, function: Any, *arguments: Any) -> Any:
@@ -89,7 +90,8 @@ class DriverCard:
         self._call(driver.cuMemFree, address)
 
     def upload(self, address: int, source: NDArray[Any]) -> None:
-        self._call(driver.cuMemcpyHtoD, address, source.ctypes.data, source.nbytes)
+        """The driver has a copy of its own by the time it returns, since NumPy's memory is not pinned."""
+        self._call(driver.cuMemcpyHtoDAsync, address, source.ctypes.data, source.nbytes, _DEFAULT_STREAM)
 
     def upload_lines(self, address: int, pitch_bytes: int, lines: NDArray[np.uint8]) -> None:
         copy, kinds = driver.CUDA_MEMCPY2D(), driver.CUmemorytype
@@ -132,9 +134,14 @@ class DriverCard:
         """The driver takes the address of each parameter, and copies it at once."""
         words = np.array(list(map(to_word, parameters(launch.arguments))), np.int64)
         addresses = words.ctypes.data + words.itemsize * np.arange(len(words), dtype=np.int64)
-        sizes = *launch.blocks, launch.threads, 1, 1, 4 * launch.shared_floats
-        function = self._functions[name_of(launch)]
-        self._call(driver.cuLaunchKernel, function, *sizes, self._stream, addresses.ctypes.data, 0)
+        config, overlap = driver.CUlaunchConfig(), driver.CUlaunchAttribute()
+        config.gridDimX, config.gridDimY, config.gridDimZ = launch.blocks
+        config.blockDimX, config.blockDimY, config.blockDimZ = launch.threads, 1, 1
+        config.sharedMemBytes, config.hStream = 4 * launch.shared_floats, self._stream
+        overlap.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+        overlap.value.programmaticStreamSerializationAllowed = 1
+        config.attrs, config.numAttrs = [overlap], int(self._overlaps)
+        self._call(driver.cuLaunchKernelEx, config, self._functions[name_of(launch)], addresses.ctypes.data, 0)
 
     @cached_property
     def _cublas(self) -> tuple[Any, int]:

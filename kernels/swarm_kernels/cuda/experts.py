@@ -8,7 +8,7 @@ from numpy import float32, int32
 
 from swarm_kernels.backend import MOST_EXPERTS
 from swarm_kernels.cuda.card import BLOCK_THREADS, WARP, Argument, Launch, Most
-from swarm_kernels.cuda.lanes import ONE, ZERO, Float, Pointer, gpu, warp_max, warp_sum
+from swarm_kernels.cuda.lanes import ONE, ZERO, Float, Pointer, begin, gpu, warp_max, warp_sum
 from swarm_kernels.floats import LOG2_E
 from swarm_kernels.jobs import GROUP_WORDS
 
@@ -82,6 +82,7 @@ def _sort() -> Callable[..., None]:
         chosen: int,
     ) -> None:
         """A thread for each expert, which counts the picks before its own."""
+        begin(True)
         picked, copies = gpu.shared_floats(), rows[0] * chosen
         for expert in range(gpu.thread(), experts, gpu.threads()):
             picked[expert] = ZERO

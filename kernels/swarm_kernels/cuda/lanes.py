@@ -25,6 +25,20 @@ ONE: Float = float32(1)
 
 
 @gpu.device
+def begin(awaiting: int) -> None:
+    """Every kernel starts so. If not here, it awaits the earlier launches before it touches what they write or read."""
+    gpu.let_next_start()
+    if awaiting:
+        gpu.await_earlier()
+
+
+@gpu.device
+def natural(number: int) -> int:
+    """The same number, from 0 to 2**31. Knowing that, the compiler divides and multiplies it several times faster."""
+    return number & 0x7FFFFFFF
+
+
+@gpu.device
 def clip(x: Float, largest: Float) -> Float:
     """From -largest to largest. A NaN stays."""
     return largest if x > largest else -largest if x < -largest else x
@@ -49,12 +63,10 @@ def warp_max(value: Any) -> Any:
 @gpu.device
 def block_sum(value: Float) -> Float:
     """Takes a shared float for each warp."""
-    shared, total = gpu.shared_floats(), ZERO
+    shared, lane = gpu.shared_floats(), gpu.thread() % WARP
     shared[gpu.thread() // WARP] = warp_sum(value)
     gpu.sync()
-    for warp in range(gpu.threads() // WARP):
-        total += shared[warp]
-    return total
+    return warp_sum(shared[lane] if lane < gpu.threads() // WARP else ZERO)
 
 
 @gpu.device

@@ -1,28 +1,33 @@
 """Rows times up to three matrices, in one launch. Rows come in groups, one for each expert, as on the CPU.
 
-A few rows are bound by memory, so a whole block shares out one panel's columns. With many, each thread keeps a tile
-to itself over all columns. Unquantized weights then go to cuBLAS, a band at a time, widened to float32.
+A few rows are bound by memory, so a whole block shares out one panel's columns. With more, a warp keeps a tile of
+results, on tensor cores if the card has some for that format. If not, unquantized prompts go to cuBLAS.
 """
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from swarm_kernels.cuda.card import BLOCK_THREADS, WARP, Call, Gemm, Launch, Most, Region
-from swarm_kernels.cuda.lanes import ZERO, Float, Pointer, four_floats, gpu
-from swarm_kernels.cuda.tiles import adder, pieces
+from swarm_kernels.cuda.card import BYTE_TENSORS, FLOAT_TENSORS, WARP, Argument, Call, Capability, Launch, Most, Region
+from swarm_kernels.cuda.cublas import CUBLAS_ROWS, through_cublas
+from swarm_kernels.cuda.lanes import ZERO, Float, Pointer, begin, gpu, natural
+from swarm_kernels.cuda.tiles import Rows, adder, pieces
 from swarm_kernels.cuda.unpacking import QUADS
 from swarm_kernels.formats.floating import Floating
 from swarm_kernels.formats.layout import BLOCK_COLUMNS, PANEL_ROWS, Format
 from swarm_kernels.jobs import GROUP_WORDS, MATRICES
 
-BAND_FLOATS = 32 << 20
-TILED_ROWS, CUBLAS_ROWS = 128, 32  # from so many on
-_SHORT, _TALL = 4, 8  # tile heights
-_TILED_WARPS = 4
+TALLEST = 64  # the most rows that a warp takes
+_SHORT = 4
+_MOST_WARPS = 16  # in a block
+_BUSY_WARPS = 2048  # they keep the largest card busy, unless they mostly wait for its memory
 _WARP_QUADS = WARP // QUADS  # threads of a warp with the same quad
 
 Part = tuple[Region, Region, int]  # a matrix, its result, and the panels of one expert
+
+
+def has_tensor_cores(capability: Capability, format: Format) -> bool:
+    return format.name != "f32" and capability >= (FLOAT_TENSORS if isinstance(format, Floating) else BYTE_TENSORS)
 
 
 def launches(
@@ -36,25 +41,52 @@ def launches(
     format: Format,
     columns: int,
     experts: int,
+    tensor_cores: bool,
     band: Region | None,
 ) -> Iterator[Call]:
     """`band` is the scratch memory for cuBLAS, if that can serve."""
-    rows = most.rows
+    rows, is_float = most.rows, isinstance(format, Floating)
     if band and isinstance(format, Floating) and rows >= CUBLAS_ROWS:
         for part in parts:
-            yield from _through_cublas(rows, x, part, band, format, columns)
+            yield from through_cublas(rows, x, *part, band, format, columns)
         return
     steps, panels, most_groups = columns // BLOCK_COLUMNS, sum(part[2] for part in parts), min(experts, rows)
     spares = ((*parts[0][:2], 0),) * (MATRICES - len(parts))  # so that one kernel serves all
-    arguments, usual_rows = (used, groups, group_count, x, terms, steps, parts + spares), -(-rows // most_groups)
-    if usual_rows >= TILED_ROWS:
-        blocks = -(-usual_rows // (_TALL * _TILED_WARPS)), -(-panels // _WARP_QUADS), most_groups
-        yield Launch(_tiled, {"format": format}, blocks, _TILED_WARPS * WARP, arguments)
+    arguments = (int(most.routed), used, groups, group_count), (x, terms, rows, steps), parts + spares
+    size = _Size(-(-rows // most_groups), panels, most_groups, steps)
+    if size.rows > (16 if not tensor_cores else 1 if is_float else _SHORT):
+        yield _in_tiles(size, format, tensor_cores, arguments)
     else:
-        height = 1 if usual_rows == 1 else _SHORT
-        warps = min(BLOCK_THREADS // WARP, 1 + pieces(format, steps) // (2 * _WARP_QUADS))
-        blocks, constants = (-(-usual_rows // height), panels, most_groups), {"format": format, "height": height}
-        yield Launch(_shared_out, constants, blocks, warps * WARP, arguments, warps * height * PANEL_ROWS)
+        yield _by_panel(size, format, arguments)
+
+
+class _Size(NamedTuple):
+    rows: int  # of a usual group. Blocks go on to any further ones
+    panels: int
+    groups: int
+    steps: int
+
+
+def _by_panel(size: _Size, format: Format, arguments: tuple[Argument, ...]) -> Launch:
+    height, wanted, most = (1, 16 * _BUSY_WARPS, _MOST_WARPS) if size.rows == 1 else (_SHORT, _BUSY_WARPS, 8)
+    warps = _warps_each(size.panels * size.groups, wanted, min(most, 1 + pieces(format, size.steps) // _WARP_QUADS))
+    blocks, constants = (-(-size.rows // height), size.panels, size.groups), {"format": format, "height": height}
+    return Launch(_shared_out, constants, blocks, warps * WARP, arguments, warps * height * PANEL_ROWS, 2)
+
+
+def _in_tiles(size: _Size, format: Format, tensor_cores: bool, arguments: tuple[Argument, ...]) -> Launch:
+    height = 8 if not tensor_cores else 2 if size.rows <= 8 else 4 if size.rows <= 32 else TALLEST // 4
+    tiles, pairs = -(-size.rows // (4 * height)), size.panels // 2
+    warps = min(_MOST_WARPS if height < 8 else 8, 1 << size.steps.bit_length())
+    splits = _warps_each(tiles * pairs * size.groups, _BUSY_WARPS, warps)
+    blocks, threads = (tiles, -(-pairs * splits // warps), size.groups), warps * WARP
+    constants = {"format": format, "height": height, "tensor_cores": tensor_cores}
+    return Launch(_tiled, constants, blocks, threads, (*arguments, splits), 2 * height * threads)
+
+
+def _warps_each(tasks: int, wanted: int, most: int) -> int:
+    """The power of two that gives the card more than the `wanted` warps in all, or else the `most`."""
+    return min(most, 1 << (wanted // tasks).bit_length())
 
 
 @gpu.device
@@ -64,15 +96,17 @@ def _find(parts: Any, panel: int) -> Any:
     for index in range(1, MATRICES):
         if panel >= part[2]:
             panel, part = panel - part[2], parts[index]
-    return part[0], part[1], part[2], panel
+    return gpu.on_card(part[0]), gpu.on_card(part[1]), natural(part[2]), natural(panel)
 
 
 @gpu.device
-def _group(used: Pointer, groups: Pointer, group_count: Pointer, index: int) -> tuple[int, int, int]:
-    """The expert, and the bounds of its rows."""
+def _begin(grouping: Any) -> tuple[int, int, int]:
+    """This block's expert, and the bounds of its rows."""
+    (routed, used, groups, group_count), index = grouping, gpu.block()[2]
+    begin(routed)
     at, exists = index * GROUP_WORDS, index < group_count[0]
     expert, first, end = groups[at], groups[at + 1], min(groups[at + 2], used[0])
-    return expert, first, end if exists else first
+    return natural(expert), natural(first), natural(end if exists else first)
 
 
 @gpu.device
@@ -90,26 +124,22 @@ def _sum_over_warp(a: Float, b: Float, c: Float, d: Float) -> Float:
 def _shared_out(format: Format, height: int) -> Callable[..., None]:
     add, sum_count = adder(format, height), 4 * height
 
-    def kernel(
-        used: Pointer, groups: Pointer, group_count: Pointer, x: Pointer, terms: Pointer, steps: int, parts: Any
-    ) -> None:
-        (tile, number, group), me, shared = gpu.block(), gpu.thread(), gpu.shared_floats()
-        matrix, out, panels, panel = _find(parts, number)
-        expert, first, end = _group(used, groups, group_count, group)
-        for top in range(first + tile * height, end, gpu.blocks()[0] * height):
-            sums, rows = gpu.local_floats(sum_count), gpu.local_ints(height)
-            for row in range(height):
-                rows[row] = min(top + row, end - 1)
-            add(sums, matrix, expert * panels + panel, me & 3, x, terms, rows, steps, me >> 2, gpu.threads() >> 2)
+    def kernel(grouping: Any, rows: Rows, parts: Any) -> None:
+        (tile, number, _), me, shared = gpu.block(), gpu.thread(), gpu.shared_floats()
+        (matrix, out, panels, panel), (expert, first, end) = _find(parts, number), _begin(grouping)
+        for top in gpu.each(first + tile * height, end, gpu.blocks()[0] * height):
+            sums = gpu.local_floats(sum_count)
+            add(sums, matrix, expert * panels + panel, me & 3, rows, top, me >> 2, gpu.threads() >> 2)
+            gpu.await_earlier()
             for row in range(height):
                 total = _sum_over_warp(sums[4 * row], sums[4 * row + 1], sums[4 * row + 2], sums[4 * row + 3])
                 if me & 16 == 0:
                     shared[((me >> 5) * height + row) * PANEL_ROWS + 4 * (me & 3) + (me >> 2 & 3)] = total
             gpu.sync()
-            for i in range(me, min(height, end - top) * PANEL_ROWS, gpu.threads()):
+            for i in gpu.each(me, min(height, end - top) * PANEL_ROWS, gpu.threads()):
                 total = ZERO
-                for warp in range(gpu.threads() >> 5):
-                    total += shared[warp * height * PANEL_ROWS + i]
+                for warp in range(_MOST_WARPS):
+                    total += shared[warp * height * PANEL_ROWS + i] if warp < gpu.threads() >> 5 else ZERO
                 out[((top + (i >> 4)) * panels + panel) * PANEL_ROWS + (i & 15)] = total
             gpu.sync()
 
@@ -117,53 +147,41 @@ def _shared_out(format: Format, height: int) -> Callable[..., None]:
 
 
 @cache
-def _tiled(format: Format) -> Callable[..., None]:
-    """A warp's threads share its rows, and a block's warps share eight panels, both through the cache."""
-    add, sum_count = adder(format, _TALL), 4 * _TALL
+def _tiled(format: Format, height: int, tensor_cores: bool) -> Callable[..., None]:
+    """A warp takes two panels and `4 * height` rows. A team of `splits` warps shares out their columns."""
+    add, sum_count = adder(format, height, tensor_cores), 4 * height
 
-    def kernel(
-        used: Pointer, groups: Pointer, group_count: Pointer, x: Pointer, terms: Pointer, steps: int, parts: Any
-    ) -> None:
-        (tile, number, group), me = gpu.block(), gpu.thread()
-        matrix, out, panels, panel = _find(parts, number * _WARP_QUADS + (me >> 2 & 7))
-        expert, first, end = _group(used, groups, group_count, group)
-        if panel >= panels:
-            return
-        for top in range(
-            first + (tile * _TILED_WARPS + (me >> 5)) * _TALL, end, gpu.blocks()[0] * _TILED_WARPS * _TALL
-        ):
-            sums, rows = gpu.local_floats(sum_count), gpu.local_ints(_TALL)
-            for row in range(_TALL):
-                rows[row] = min(top + row, end - 1)
-            add(sums, matrix, expert * panels + panel, me & 3, x, terms, rows, steps, 0, 1)
-            for row in range(_TALL):
-                if top + row < end:
+    @gpu.device
+    def merge(sums: Pointer, split: int, splits: int) -> None:
+        """Into the first warp of each team: again and again, the later half hands its sums to the earlier."""
+        shared, team, half = gpu.shared_floats(), gpu.thread() // WARP // natural(splits), splits >> 1
+        while half:
+            place = (team * half + (split & half - 1)) * WARP * sum_count + gpu.thread() % WARP
+            if half <= split < 2 * half:
+                for i in range(sum_count):
+                    shared[place + i * WARP] = sums[i]
+            gpu.sync()
+            if split < half:
+                for i in range(sum_count):
+                    sums[i] += shared[place + i * WARP]
+            gpu.sync()
+            half >>= 1
+
+    def kernel(grouping: Any, rows: Rows, parts: Any, splits: int) -> None:
+        (tile, number, _), me = gpu.block(), gpu.thread()
+        (team, split), quad = divmod(natural(number * gpu.threads() + me) >> 5, natural(splits)), me >> 2 & 3
+        (matrix, out, panels, pair), (expert, first, end) = _find(parts, 2 * team), _begin(grouping)
+        panel = pair + (me >> 4 & 1)
+        gpu.await_earlier()
+        for top in gpu.each(first + tile * 4 * height, end, gpu.blocks()[0] * 4 * height):
+            sums, own = gpu.local_floats(sum_count), top + (me & 3) * (2 if tensor_cores else height)
+            if pair < panels:
+                add(sums, matrix, expert * panels + panel, quad, rows, own, split, splits)
+            merge(sums, split, splits)
+            for row in range(height):
+                at = own + (4 * (row & -2) + (row & 1) if tensor_cores else row)
+                if split == 0 and panel < panels and at < end:
                     for i in range(4):
-                        out[((top + row) * panels + panel) * PANEL_ROWS + 4 * (me & 3) + i] = sums[4 * row + i]
-
-    return kernel
-
-
-def _through_cublas(rows: int, x: Region, part: Part, band: Region, format: Floating, columns: int) -> Iterator[Call]:
-    matrix, out, panels = part
-    most = band.shape[0] // (PANEL_ROWS * columns)
-    for first in range(0, panels, most):
-        count = min(most, panels - first)
-        arguments = matrix[first * PANEL_ROWS * columns :], band, columns
-        blocks = columns // BLOCK_COLUMNS, count, 1
-        yield Launch(_widen, {"kind": format.dtype.name}, blocks, BLOCK_COLUMNS * QUADS, arguments)
-        yield Gemm(x, band, out[first * PANEL_ROWS :], rows, columns, count * PANEL_ROWS, panels * PANEL_ROWS)
-
-
-@cache
-def _widen(kind: str) -> Callable[..., None]:
-    load = four_floats(kind)
-
-    def kernel(matrix: Pointer, band: Pointer, columns: int) -> None:
-        """From (panels, columns, 16) to (columns, panels * 16)."""
-        (step, panel, _), row = gpu.block(), 4 * (gpu.thread() & 3)
-        column = step * BLOCK_COLUMNS + (gpu.thread() >> 2)
-        at = (column * gpu.blocks()[1] + panel) * PANEL_ROWS + row
-        band[at], band[at + 1], band[at + 2], band[at + 3] = load(matrix, (panel * columns + column) * PANEL_ROWS + row)
+                        out[(at * panels + panel) * PANEL_ROWS + 4 * quad + i] = sums[4 * row + i]
 
     return kernel

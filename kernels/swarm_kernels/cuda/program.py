@@ -76,5 +76,5 @@ class CudaProgram(RecordedProgram):
             routes = operation.grid.routes
             used, copies = (routes.rows, routes.routing.chosen) if routes else (operation.grid.used, 1)
             if rows := copies * (size.output_rows if used is self._step.output_rows else size.rows):
-                calls = operation.kernel(Most(rows, size.jobs), *arguments)
+                calls = operation.kernel(Most(rows, size.jobs, bool(routes)), *arguments)
                 yield from (each for each in calls if isinstance(each, Gemm) or all(each.blocks))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from swarm_kernels.backend import Capacity, Heads
-from swarm_kernels.cuda import attention, experts, matmul, recurrence, rowwise
+from swarm_kernels.cuda import attention, cublas, experts, matmul, recurrence, rowwise
 from swarm_kernels.cuda.card import Card, Region
 from swarm_kernels.cuda.memory import CardMemory
 from swarm_kernels.cuda.program import CudaProgram
@@ -44,8 +44,11 @@ class CudaRecorder(Recording):
         for format, products in bunches:
             dtype, inputs = (format.dtype, floats) if isinstance(format, Floating) else (np.dtype(np.int32), quantized)
             if parts := [(data.view(dtype), out.data, out.width // PANEL_ROWS) for data, out in products if out.width]:
-                band = self._cublas_band() if inputs is floats and x.width and not x.routes else None
-                launches = partial(matmul.launches, format=format, columns=x.width, experts=count, band=band)
+                tensor_cores = matmul.has_tensor_cores(self._card.capability, format)
+                band = self._cublas_band() if inputs is floats and x.width and not (x.routes or tensor_cores) else None
+                launches = partial(
+                    matmul.launches, format=format, columns=x.width, experts=count, tensor_cores=tensor_cores, band=band
+                )
                 self._add("matmul", launches, x, x.used, groups, group_count, *inputs, *parts)
 
     def _store(self, heads: Heads, key: Rows, *arguments: Any) -> Operation:
@@ -67,14 +70,14 @@ class CudaRecorder(Recording):
         return CudaProgram(self._card, self._card_memory, self._capacity, recorded)
 
     def _cublas_band(self) -> Region | None:
-        if self._capacity.rows >= matmul.CUBLAS_ROWS:
-            self._band = self._band or self._memory(matmul.BAND_FLOATS, np.float32)
+        if self._capacity.rows >= cublas.CUBLAS_ROWS:
+            self._band = self._band or self._memory(cublas.BAND_FLOATS, np.float32)
         return self._band
 
     def _quantize(self, x: Rows) -> tuple[NDArray[Any], NDArray[Any]]:
         """As part of the last launch, if each of its threads has just finished the same element of rows like these."""
-        codes = self._buffer(x.data.shape, np.uint8)
-        terms = self._buffer((len(x.data), x.width // BLOCK_COLUMNS, 4), np.float32)
+        steps = x.data.size // BLOCK_COLUMNS + matmul.TALLEST  # a tile reads on past the last row
+        codes, terms = self._buffer((steps, BLOCK_COLUMNS), np.uint8), self._buffer((steps, 4), np.float32)
         last, arguments = self._latest_elementwise, (x.data, codes, terms, x.width)
         if last and last.grid.used is x.used and last.grid.width == x.width:
             last.arguments[-1], self._latest_elementwise = arguments, None

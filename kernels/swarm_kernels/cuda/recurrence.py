@@ -11,7 +11,7 @@ from numpy import float32
 
 from swarm_kernels.backend import KEY_EPSILON, UNSETTLED_ROWS, Heads, state_floats
 from swarm_kernels.cuda.card import Argument, Launch, Most
-from swarm_kernels.cuda.lanes import ONE, ZERO, Float, Pointer, gpu, sigmoid
+from swarm_kernels.cuda.lanes import ONE, ZERO, Float, Pointer, begin, gpu, sigmoid
 from swarm_kernels.jobs import RecurrenceJob
 
 _JOB_WORDS = len(RecurrenceJob._fields)
@@ -76,6 +76,7 @@ def _recur(size: int, taps: int) -> Callable[..., None]:
         filters: Pointer, rates: Pointer, sources: Pointer, jobs: Pointer, states: Pointer,
         heads: int, kv_heads: int, gates_width: int, scale: Float, job_count: Pointer,
     ) -> None:  # fmt: skip
+        begin(True)
         (job, head, _), me = gpu.block(), gpu.thread()
         if job >= job_count[0]:
             return

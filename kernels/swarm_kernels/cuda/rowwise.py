@@ -15,10 +15,12 @@ from swarm_kernels.cuda.lanes import (
     ZERO,
     Float,
     Pointer,
+    begin,
     block_sum,
     clip,
     gpu,
     magnitude,
+    natural,
     sigmoid,
     warp_max,
     warp_sum,
@@ -26,6 +28,7 @@ from swarm_kernels.cuda.lanes import (
 from swarm_kernels.floats import ROUNDER
 
 Body = Callable[..., None]  # (row, column, *arguments)
+_AT_ONCE = 4  # reads that a thread starts before it needs the first
 _GELU_SLOPE = float32(math.sqrt(8 / math.pi))
 
 
@@ -36,7 +39,8 @@ def launches(most: Most, *arguments: Any, width: int, body: Body, **constants: o
     """
     *own, used, quantized = arguments
     threads, fixed = math.gcd(width, BLOCK_THREADS), {"body": body, "quantizing": bool(quantized), **constants}
-    yield Launch(each_element, fixed, (most.rows, width // threads, 1), threads, (used, quantized, tuple(own)), WARP)
+    arguments = int(most.routed), used, quantized, tuple(own)
+    yield Launch(each_element, fixed, (most.rows, width // threads, 1), threads, arguments, WARP)
 
 
 @cache
@@ -44,10 +48,12 @@ def each_element(body: Any, quantizing: bool, **constants: object) -> Callable[.
     """A body with constants is a function of them that gives the real one."""
     first, then = gpu.device(body(**constants) if constants else body), gpu.device(quantize if quantizing else _nothing)
 
-    def kernel(used: Pointer, quantized: tuple[Any, ...], arguments: tuple[Any, ...]) -> None:
-        row, part, _ = gpu.block()
-        if row < used[0]:
-            column = part * gpu.threads() + gpu.thread()
+    def kernel(routed: int, used: Pointer, quantized: tuple[Any, ...], arguments: tuple[Any, ...]) -> None:
+        begin(routed)
+        (row, part, _), rows = gpu.block(), used[0]
+        gpu.await_earlier()
+        if row < rows:
+            column = natural(part * gpu.threads() + gpu.thread())
             first(row, column, *arguments)
             then(row, column, *quantized)
 
@@ -61,18 +67,19 @@ def _nothing(row: int, column: int) -> None:
 def quantize(row: int, column: int, x: Pointer, codes: Pointer, terms: Pointer, width: int) -> None:
     """A warp's 32 elements become bytes, rounded as on the CPU, and four terms.
 
-    These are the bytes' scale, and what they add up to: the first 16, the last 16, and all.
+    These are the bytes' scale, and what they add up to: the first 16, the last 16, and all. Both are laid out by step
+    and then by row, for as many rows as the launch has.
     """
-    at = row * width + column
-    largest = gpu.as_float(warp_max(magnitude(x[at])))
+    value, at = x[row * width + column], column // WARP * gpu.blocks()[0] + row
+    largest = gpu.as_float(warp_max(magnitude(value)))
     scale = largest / float32(127)
-    codes[at] = code = gpu.as_int(x[at] * (float32(127) / max(largest, float32(1e-30))) + float32(ROUNDER)) & 255
-    total = int32((code ^ 128) - 128)
+    code = gpu.as_int(value * (float32(127) / max(largest, float32(1e-30))) + float32(ROUNDER)) & 255
+    codes[at * WARP + column % WARP], total = code, int32((code ^ 128) - 128)
     for bit in range(4):
         total = int32(total + gpu.swap(total, 1 << bit))
     other = gpu.swap(total, 16)
     if column % WARP == 0:
-        at >>= 3
+        at *= 4
         terms[at], terms[at + 1], terms[at + 2] = scale, float32(total) * scale, float32(other) * scale
         terms[at + 3] = float32(int32(total + other)) * scale
 
@@ -89,13 +96,16 @@ def rms_norm(
     epsilon: Float,
 ) -> None:
     """Each block sums a whole row for itself, or each warp its head."""
-    place, team = column % width, gpu.threads() if width == row_width else WARP
+    place, team = column % natural(width), gpu.threads() if width == row_width else WARP
     start, squares = row * row_width + column - place, ZERO
-    for i in range(start + 4 * (column % team), start + width, 4 * team):
-        a, b, c, d = gpu.load_four(x, i)
-        squares += a * a + b * b + c * c + d * d
+    own, own_gain = x[start + place], gain[place]
+    for first in gpu.each(4 * (column & team - 1), width, 4 * _AT_ONCE * team):
+        for ahead in range(_AT_ONCE):
+            i = first + 4 * ahead * team
+            a, b, c, d = gpu.load_four(x, start + (i if i < width else 0))
+            squares += a * a + b * b + c * c + d * d if i < width else ZERO
     squares = warp_sum(squares) if team == WARP else block_sum(squares)
-    out[start + place] = x[start + place] / math.sqrt(squares / float32(true_width) + epsilon) * gain[place]
+    out[start + place] = own / math.sqrt(squares / float32(true_width) + epsilon) * own_gain
 
 
 @gpu.device
@@ -147,7 +157,7 @@ def angles(
 
 def rotate(row: int, column: int, x: Pointer, turns: Pointer, width: int, pairs: int) -> None:
     """The thread of a pair's first element turns both."""
-    at, pair = row * width + column, column % (2 * pairs)
+    at, pair = row * width + column, column % natural(2 * pairs)
     if pair < pairs:
         cosine, sine = turns[2 * row * pairs + pair], turns[(2 * row + 1) * pairs + pair]
         x[at], x[at + pairs] = x[at] * cosine - x[at + pairs] * sine, x[at + pairs] * cosine + x[at] * sine

@@ -1,6 +1,6 @@
 """The `instructions`, as plain Python for numba's simulator, where a pointer is a memoryview and checks its bounds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from queue import SimpleQueue
 from struct import Struct
 from typing import Any, TypeVar
@@ -8,11 +8,13 @@ from typing import Any, TypeVar
 import numpy as np
 from numba import cuda
 
+from swarm_kernels.cuda.card import WARP
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _INT, _BYTES, _FLOAT, _SHORT, _HALF = map(Struct, ("<i", "<4b", "f", "<H", "<e"))
 _SWAP_SECONDS = 120  # only a partner that never comes takes so long
-_mailboxes = [[SimpleQueue[Any]() for _ in range(5)] for _ in range(1024)]  # by thread and bit
+_mailboxes = [[SimpleQueue[Any]() for _ in range(WARP)] for _ in range(1024)]  # by receiver and sender
 
 
 def run(function: Callable[..., None], arguments: tuple[Any, ...]) -> None:
@@ -35,6 +37,10 @@ def dp4a(a: int, b: int, c: int) -> Any:
 
 def pick_bytes(a: int, b: int, c: int) -> Any:
     return _INT.unpack(bytes((_word(a) + _word(b))[c >> shift & 15] for shift in range(0, 16, 4)))[0]
+
+
+def shift_right(a: int, b: int) -> Any:
+    return (a & 0xFFFFFFFF) >> b
 
 
 def from_half(bits: int) -> Any:
@@ -90,7 +96,48 @@ def sync() -> None:
     cuda.syncthreads()
 
 
+def let_next_start() -> None:
+    """Launches never overlap here."""
+
+
+await_earlier = let_next_start
+
+
+def on_card(pointer: Any) -> Any:
+    return pointer
+
+
+def each(first: int, end: int, stride: int) -> range:
+    assert 0 <= first < 2**31 and abs(end) < 2**31 - stride, "a card counts in 32 bits"
+    return range(first, end, stride)
+
+
+def _trade(value: Any, receivers: Iterable[int], senders: Iterable[int]) -> list[Any]:
+    """Both are numbers within this thread's warp."""
+    me = thread()
+    for lane in receivers:
+        _mailboxes[me - me % WARP + lane][me % WARP].put(value)
+    return [_mailboxes[me][lane].get(timeout=_SWAP_SECONDS) for lane in senders]
+
+
 def swap(value: Any, distance: int) -> Any:
-    me, bit = thread(), distance.bit_length() - 1
-    _mailboxes[me ^ distance][bit].put(value)
-    return _mailboxes[me][bit].get(timeout=_SWAP_SECONDS)
+    partner = [thread() % WARP ^ distance]
+    return _trade(value, partner, partner)[0]
+
+
+def _factors(left: Any, right: Any) -> tuple[list[Any], list[list[Any]]]:
+    """What the threads of this one's row hold, and those of its two columns."""
+    row, place = divmod(thread() % WARP, 4)
+    team = range(4 * row, 4 * row + 4)
+    own, columns = _trade(left, team, team), _trade(right, range(row // 2, WARP, 4), range(8 * place, 8 * place + 8))
+    return own, [columns[:4], columns[4:]]
+
+
+def byte_product(left: tuple[int], right: tuple[int], sums: tuple[Any, Any]) -> Any:
+    row, columns = _factors(*left, *right)
+    return tuple(total + sum(map(dp4a, row, column, [0] * 4)) for total, column in zip(sums, columns, strict=True))
+
+
+def float_product(left: tuple[int, ...], right: tuple[int, int], sums: tuple[Any, ...]) -> Any:
+    rows, columns = _factors(*([as_float(word & -8192) for word in each] for each in (left, right)))
+    return tuple(np.einsum("tkr,ctk->rc", np.reshape(rows, (4, 2, 2)), columns).ravel() + sums)

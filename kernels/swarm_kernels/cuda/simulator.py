@@ -19,6 +19,7 @@ _running = threading.Lock()  # the simulator runs one kernel at a time
 
 class SimulatedCard:
     name = identity = "simulator"
+    capability = 9, 0
 
     def __init__(self, number: int = 0) -> None:
         if number:

@@ -64,26 +64,64 @@ def _look_up(table: tuple[int, ...]) -> Callable[[int], int]:
 
 
 @cache
+def _word_loader(format: Scaled) -> Callable[[Pointer, int, int, int, int], tuple[int, int, int, int]]:
+    """Four rows' stored words, from a run of a step of the block that starts at word `block`."""
+    bits, start, aligned = format.bits, format.codes_start // 4, format.codes_start % 16 == 0
+
+    @gpu.device
+    def load(matrix: Pointer, block: int, step: int, run: int, quad: int) -> Any:
+        at = block + start + (step * bits + run) * PANEL_ROWS + 4 * quad
+        return gpu.load_four(matrix, at) if aligned else (matrix[at], matrix[at + 1], matrix[at + 2], matrix[at + 3])
+
+    return load
+
+
+@cache
 def code_reader(format: Scaled) -> Callable[[Pointer, int, int, int, Pointer], None]:
     """Fills `codes` with (4 rows, 8 words) of signed bytes, from a step of the block that starts at word `block`."""
-    bits, start, numbers = format.bits, format.codes_start // 4, period(format.bits)
-    aligned, stored_words, runs = format.codes_start % 16 == 0, 4 * bits, numbers * bits // 8
+    bits, numbers, load = format.bits, period(format.bits), _word_loader(format)
+    stored_words, runs = 4 * bits, numbers * bits // 8
     number, look_up = _period_reader(bits, numbers - 1), _look_up(format.table)
 
     @gpu.device
     def read(matrix: Pointer, block: int, step: int, quad: int, codes: Pointer) -> None:
         stored = gpu.local_ints(stored_words)
         for run in range(bits):
-            at = block + start + (step * bits + run) * PANEL_ROWS + 4 * quad
-            four = (
-                gpu.load_four(matrix, at) if aligned else (matrix[at], matrix[at + 1], matrix[at + 2], matrix[at + 3])
-            )
+            four = load(matrix, block, step, run, quad)
             stored[4 * run], stored[4 * run + 1], stored[4 * run + 2], stored[4 * run + 3] = four
         for word in range(STEP_WORDS):
             for row in range(4):
                 codes[row * STEP_WORDS + word] = look_up(
                     number(stored, word // numbers * runs * 4 + row, 4, word % numbers)
                 )
+
+    return read
+
+
+@cache
+def word_reader(format: Scaled, half: int) -> Callable[[Pointer, int, int, int, int, Pointer], None]:
+    """Like `code_reader`, but for one of the four words of half a step, and less the zero. `codes` is (4 rows,)."""
+    bits, load, look_up = format.bits, _word_loader(format), _look_up(format.table)
+    found = [
+        [(periods * period(bits) * bits // 8 + byte, shift, mask) for byte, shift, mask in pieces(bits, index)]
+        for periods, index in (divmod(4 * half + word, period(bits)) for word in range(4))
+    ]
+    # For each of up to three pieces, three numbers with a byte for each word: its run, its shift and its mask.
+    count, table = max(map(len, found)), np.array([(each * 3)[:3] for each in found], np.uint8)
+    runs, shifts, masks = (tuple(each) for each in table.T.copy().view(np.uint32)[..., 0].tolist())
+    bias = 0x01010101 * (128 - format.zero) if format.zero else 0
+
+    @gpu.device
+    def read(matrix: Pointer, block: int, step: int, quad: int, word: int, codes: Pointer) -> None:
+        for row in range(4):
+            codes[row] = 0
+        for piece in range(count):
+            four = load(matrix, block, step, runs[piece] >> 8 * word & 255, quad)
+            shift, mask = shifts[piece] >> 8 * word & 7, (masks[piece] >> 8 * word & 255) * 0x01010101
+            for row in range(4):
+                codes[row] |= gpu.shift_right(four[row], shift) & mask
+        for row in range(4):
+            codes[row] = look_up(codes[row]) + bias ^ (0x80808080 if bias else 0)
 
     return read
 
