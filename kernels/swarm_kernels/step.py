@@ -1,5 +1,6 @@
 """A step as the kernels see it: counts, positions and pages in buffers that stay where they are."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
@@ -14,11 +15,18 @@ _SPARE_SUMMARIES = 1024
 _SHARED_OUT_ROWS = 8  # a run this short has too few rows to occupy the threads, so its spans become separate jobs
 
 
+def _zeros(*shapes: tuple[int, ...]) -> list[NDArray[np.int64]]:
+    """Parts of one array, which a card gets in one copy."""
+    *ends, size = accumulate(map(math.prod, shapes))
+    return list(map(np.reshape, np.split(np.zeros(size, np.int64), ends), shapes))
+
+
 class StepBuffers:
     def __init__(self, capacity: Capacity) -> None:
         self._capacity = capacity
-        self.rows, self.output_rows, self.parts, self.one = np.ones((4, 1), np.int64)
-        self.positions, self.picks = np.zeros((2, capacity.rows), np.int64)
+        counts, (self.positions, self.picks) = _zeros((4, 1), (2, capacity.rows))
+        counts[:] = 1
+        self.rows, self.output_rows, self.parts, self.one = counts
         self.caches = {0: CacheBuffers(capacity.rows, capacity.pages, 0)}  # by their window
         if capacity.window:
             self.caches[capacity.window] = CacheBuffers(capacity.rows, capacity.window_pages, capacity.window)
@@ -54,8 +62,7 @@ class StateBuffers:
     """The step's recurrent states, and a job for each run."""
 
     def __init__(self, slots: int) -> None:
-        self.job_count, self.states = np.zeros(1, np.int64), np.zeros((2 * slots, 2), np.int64)
-        self.jobs = np.zeros((slots, len(RecurrenceJob._fields)), np.int64)
+        self.job_count, self.states, self.jobs = _zeros((1,), (2 * slots, 2), (slots, len(RecurrenceJob._fields)))
 
     def load(self, runs: Sequence[Run]) -> None:
         check_states(runs, len(self.jobs))
@@ -73,9 +80,8 @@ class CacheBuffers:
 
     def __init__(self, rows: int, pages: int, window: int) -> None:
         self._window, self.max_summaries = window, rows + _SPARE_SUMMARIES
-        self.job_count, self.pages = np.ones(1, np.int64), np.zeros(pages, np.int64)
-        self.places, self.bounds = np.zeros((2, rows + 1), np.int64)
-        self.jobs = np.zeros((self.max_summaries, len(AttentionJob._fields)), np.int64)
+        shapes = (1,), (pages,), (2, rows + 1), (self.max_summaries, len(AttentionJob._fields))
+        self.job_count, self.pages, (self.places, self.bounds), self.jobs = _zeros(*shapes)
 
     def load(self, runs: Sequence[Run], tables: Sequence[Sequence[int]]) -> None:
         places: list[int] = []
