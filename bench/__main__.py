@@ -15,7 +15,7 @@ GROUPS = {
     "alone": speed.alone,
     "deep": speed.deep,
     "small": speed.small,
-    "two-workers": speed.two_workers,
+    "workers": speed.workers,
     "lengths": speed.lengths,
     "shapes": speed.shapes,
     "experts": experts.experts,
@@ -38,7 +38,7 @@ GROUPS = {
     "unequal": unequal.unequal,
     "quality": quality.divergence,
 }
-_CHARTED = "alone", "deep", "small", "two-workers"
+_CHARTED = "alone", "deep", "small", "workers"
 
 
 def _table_line(row: Row) -> str:

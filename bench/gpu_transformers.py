@@ -7,7 +7,7 @@ from time import perf_counter
 import torch
 from transformers import AutoModelForCausalLM, LlamaConfig
 
-device, shape, prompt_tokens, new_tokens = sys.argv[1], *map(json.loads, sys.argv[2:])
+device, shape, prompt_tokens, new_tokens, streams = sys.argv[1], *map(json.loads, sys.argv[2:])
 config = LlamaConfig(
     num_hidden_layers=shape["layers"],
     hidden_size=shape["width"],
@@ -22,12 +22,13 @@ with torch.device(device):
     model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
 
 
-def seconds(given: int, wanted: int) -> float:
-    tokens, started = torch.randint(config.vocab_size, (1, given), device=device), perf_counter()
+def seconds(given: int, wanted: int, rows: int = 1) -> float:
+    tokens, started = torch.randint(config.vocab_size, (rows, given), device=device), perf_counter()
     model.generate(tokens, max_new_tokens=wanted, do_sample=False).tolist()
     return perf_counter() - started
 
 
-seconds(prompt_tokens, 4)
-rates = prompt_tokens / seconds(prompt_tokens, 1), new_tokens / seconds(1, new_tokens)
+for _ in range(2):  # the first time loads and tunes its kernels
+    rates = [prompt_tokens / seconds(prompt_tokens, 1)]
+    rates += [rows * new_tokens / seconds(1, new_tokens, rows) for rows in (1, streams)]
 print(json.dumps([*rates, sum(each.nbytes for each in model.parameters())]))

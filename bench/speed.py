@@ -76,20 +76,21 @@ def shapes(lab: Lab) -> Iterator[Row]:
         yield from compare(lab, random_gguf(lab.scratch / "random.gguf", shape), works)
 
 
-def two_workers(lab: Lab) -> Iterator[Row]:
-    model, cores = lab.gguf("1.7B"), lab.cores[:2]
+def workers(lab: Lab) -> Iterator[Row]:
+    """One for each core."""
+    model, count = lab.gguf("1.7B"), len(lab.cores)
     with (
-        servers(swarm_worker, cores) as workers,
-        servers(lambda port: (lab.programs / "ggml-rpc-server", "-t", 1, "-p", port), cores) as rpc,
-        Swarm(model, workers=workers, split="tensor") as pair,
-        Swarm(model, local=1, threads=2) as single,
+        servers(swarm_worker, lab.cores) as addresses,
+        servers(lambda port: (lab.programs / "ggml-rpc-server", "-t", 1, "-p", port), lab.cores) as rpc,
+        Swarm(model, workers=addresses, split="tensor") as apart,
+        Swarm(model, local=1, threads=count) as single,
     ):
         for title, work in ("prompt of 256", Work(256)), ("decoding", Work(0, 64)):
             peer = LlamaBench(lab, model, work, [("-rpc", rpc, "-sm", mode) for mode in ("layer", "tensor")])
             ours, together, theirs = take_turns(
-                lab.repeats, *(partial(our_rate, each, work) for each in (pair, single)), peer
+                lab.repeats, *(partial(our_rate, each, work) for each in (apart, single)), peer
             )
             modes = {mode: max(rate for key, rate in peer.tried.items() if mode in key) for mode in ("layer", "tensor")}
-            note = f"{ours / together:.0%} of one two-thread worker; RPC by layer {modes['layer']:.1f}"
+            note = f"{ours / together:.0%} of one worker with {count} threads; RPC by layer {modes['layer']:.1f}"
             note += f", by tensor {modes['tensor']:.1f}"
-            yield Row(f"1.7B on two one-core workers, {title}", _UNIT, ours, theirs, note)
+            yield Row(f"1.7B on {count} one-core workers, {title}", _UNIT, ours, theirs, note)
