@@ -37,6 +37,24 @@ def test_each_task_runs_once_and_after_the_operation_before(compiler, threads):
     np.testing.assert_array_equal(cells, expected)
 
 
+def note_scratch(task, notes, counter):
+    """Slowly, so that every thread gets some rows."""
+    for _ in loop(0, 2000):
+        counter[task.first_row] = counter[task.first_row] * 3 % 1009
+    notes[task.first_row] = task.scratch.address
+
+
+def test_threads_that_are_still_awake_get_the_scratch_memory_that_replaced_theirs(compiler):
+    arguments = notes, _ = np.ones((2, 200), np.int64)
+    address, rows = compiler.address(Variant.of(note_scratch, tuple(arguments))), np.array([200])
+    operations, pool = np.array([Grid(rows, 1).operation(address, list(map(to_word, arguments)))]), Pool(compiler, 2)
+    for size_bytes in range(4096, 50 * 4096, 4096):
+        pool.reserve(size_bytes)
+        pool.replay(to_word(operations), 0, 1)
+        assert set(notes) <= set(map(to_word, pool._scratch))
+    pool.close()
+
+
 def test_idle_threads_fall_asleep(compiler):
     def busy_seconds():
         return sum(each.user_time + each.system_time for each in psutil.Process().threads() if each.id not in others)

@@ -27,7 +27,7 @@ class Pool:
         """Gives each thread at least this much memory of its own. Call it between replays."""
         if scratch_bytes > self._scratch.shape[1]:
             self._scratch = zeros((len(self._calls), scratch_bytes + -scratch_bytes % 4096), np.uint8)
-            self._calls[:, 3] = [to_word(each) for each in self._scratch]
+            self._shared[replay.SCRATCH] = to_word(self._scratch), self._scratch.shape[1]
 
     def replay(self, operations_address: int, first: int, end: int) -> None:
         if self._sleepers:

@@ -38,6 +38,7 @@ OPERATION_WORDS = 24
 # The words that the threads share, 128 bytes apart. A hand holds its end in the high half and its next task in the low.
 _STRIDE = 16
 _CURRENT, _UNFINISHED, _HANDS = 0, _STRIDE, 2 * _STRIDE
+SCRATCH = slice(1, 3)  # its address, and each thread's bytes. It may move while a helper waits for tasks
 
 # A waiting thread spins this often, then yields its core, and a helper then sleeps. It must outlast the root's turn
 # between two steps: with a fifth of these yields, speculation was an eighth slower.
@@ -68,25 +69,25 @@ def lead(task: Task, shared: Pointer, threads: Value, me: Value, operations: Poi
         alone = (tasks < 2) | threads.equals(1)
         with when(alone):
             for each in loop(0, tasks):
-                operation.run(each, task)
+                operation.run(each, shared, me)
         with when(alone.equals(0)):
             shared[_CURRENT], shared[_UNFINISHED] = operation.words.address, tasks
             for thread in loop(0, threads):
                 first, end = (tasks * each // threads for each in (thread, thread + 1))
                 _store(shared + _HANDS + thread * _STRIDE, end << 32 | first)
-            _take_tasks(shared, threads, me, task)
+            _take_tasks(shared, threads, me)
             waited = Variable(constant(0))
             for _ in repeat(lambda: _load(shared + _UNFINISHED) > 0):
                 _wait(waited)
 
 
-def help(task: Task, shared: Pointer, threads: Value, me: Value, _operations: Pointer) -> None:
+def help(_task: Task, shared: Pointer, threads: Value, me: Value, _operations: Pointer) -> None:
     """Returns once there has been nothing to do for some milliseconds."""
     waited = Variable(constant(0))
     for _ in repeat(lambda: waited.value < _SPINS + _YIELDS):
         _wait(waited)
         with when(_has_tasks(_load(shared + _HANDS + me * _STRIDE))):
-            _take_tasks(shared, threads, me, task)
+            _take_tasks(shared, threads, me)
             waited.value = constant(0)
 
 
@@ -97,23 +98,23 @@ class _Operation:
         self.down = (self.rows + self.height - 1) // self.height
         self.tasks = self.down * words[_COLUMNS]
 
-    def run(self, index: Value, caller: Task) -> None:
+    def run(self, index: Value, shared: Pointer, me: Value) -> None:
         row, column = index % self.down * self.height, index // self.down
-        task = local(I64, len(Task._fields))
-        for field, word in enumerate((row, minimum(row + self.height, self.rows), column, caller.scratch.address)):
+        task, scratch = local(I64, len(Task._fields)), shared[SCRATCH.start] + me * shared[SCRATCH.start + 1]
+        for field, word in enumerate((row, minimum(row + self.height, self.rows), column, scratch)):
             task[field] = word
         kernel = pointer(self.words[_KERNEL], ir.FunctionType(ir.VoidType(), [I64, I64]))
         builder.get().call(kernel.ir, [(self.words + _ARGUMENTS).address.ir, task.address.ir])
 
 
-def _take_tasks(shared: Pointer, threads: Value, me: Value, caller: Task) -> None:
+def _take_tasks(shared: Pointer, threads: Value, me: Value) -> None:
     done = Variable(constant(0))
     for offset in loop(0, threads):
         hand = shared + _HANDS + (me + offset) % threads * _STRIDE
         for _ in repeat(lambda: _has_tasks(_load(hand))):  # noqa: B023 (called at once)
             taken = _add(hand, constant(1))
             with when(_has_tasks(taken)):  # the current operation can't change until this task is reported
-                _Operation(pointer(shared[_CURRENT], I64)).run(taken & 0xFFFFFFFF, caller)
+                _Operation(pointer(shared[_CURRENT], I64)).run(taken & 0xFFFFFFFF, shared, me)
                 done.value += 1
     _add(shared + _UNFINISHED, 0 - done.value)
 
