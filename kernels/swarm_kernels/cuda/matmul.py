@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from swarm_kernels.cuda.card import BYTE_TENSORS, FLOAT_TENSORS, WARP, Argument, Call, Capability, Launch, Most, Region
 from swarm_kernels.cuda.cublas import CUBLAS_ROWS, through_cublas
 from swarm_kernels.cuda.lanes import ZERO, Float, Pointer, begin, gpu, natural
+from swarm_kernels.cuda.tensor_tiles import tensor_adder
 from swarm_kernels.cuda.tiles import Rows, adder, pieces
 from swarm_kernels.cuda.unpacking import QUADS
 from swarm_kernels.formats.floating import Floating
@@ -149,7 +150,7 @@ def _shared_out(format: Format, height: int) -> Callable[..., None]:
 @cache
 def _tiled(format: Format, height: int, tensor_cores: bool) -> Callable[..., None]:
     """A warp takes two panels and `4 * height` rows. A team of `splits` warps shares out their columns."""
-    add, sum_count = adder(format, height, tensor_cores), 4 * height
+    add, sum_count = (tensor_adder if tensor_cores else adder)(format, height), 4 * height
 
     @gpu.device
     def merge(sums: Pointer, split: int, splits: int) -> None:
@@ -180,7 +181,7 @@ def _tiled(format: Format, height: int, tensor_cores: bool) -> Callable[..., Non
             merge(sums, split, splits)
             for row in range(height):
                 at = own + (4 * (row & -2) + (row & 1) if tensor_cores else row)
-                if split == 0 and panel < panels and at < end:
+                if split == 0 and pair < panels and at < end:
                     for i in range(4):
                         out[(at * panels + panel) * PANEL_ROWS + 4 * quad + i] = sums[4 * row + i]
 

@@ -121,7 +121,7 @@ def word_reader(format: Scaled, half: int) -> Callable[[Pointer, int, int, int, 
             for row in range(4):
                 codes[row] |= gpu.shift_right(four[row], shift) & mask
         for row in range(4):
-            codes[row] = look_up(codes[row]) + bias ^ (0x80808080 if bias else 0)
+            codes[row] = (look_up(codes[row]) + bias) ^ (0x80808080 if bias else 0)  # so that no byte borrows
 
     return read
 
