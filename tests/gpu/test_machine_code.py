@@ -23,9 +23,14 @@ def assembled(capability, *subjects):
     return {each["name"]: each for each in reports}
 
 
+@pytest.fixture(scope="module", params=[(8, 6), OVERLAPPING], ids=str)
+def generation(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def kernels():
-    return assembled(OVERLAPPING, "operations", *FLOATS, *QUANTIZED)
+def kernels(generation):
+    return assembled(generation, "operations", *FLOATS, *QUANTIZED)
 
 
 def uses(kernel, part):
@@ -53,11 +58,12 @@ def test_only_large_angles_take_float64(kernels):
 def test_quantized_products_use_integer_instructions_and_wide_loads(kernels, name):
     for kernel in f"_shared_out {name} 1", f"_shared_out {name} 4":
         assert uses(kernels[kernel], "dp4a") and uses(kernels[kernel], "ld.global.v4")
+    assert uses(kernels[f"_shared_out {name} 1"], "shfl.sync")
     assert uses(kernels[f"_tiled {name} 16 True"], "mma.sync")
 
 
-def test_every_kernel_awaits_the_launches_that_it_may_overlap(kernels):
-    assert all(uses(kernel, "griddepcontrol.wait") for kernel in kernels.values())
+def test_every_kernel_awaits_the_launches_that_it_may_overlap(kernels, generation):
+    assert {uses(kernel, "griddepcontrol.wait") for kernel in kernels.values()} == {generation >= OVERLAPPING}
 
 
 @pytest.mark.parametrize("capability", [OLDEST, BYTE_TENSORS, FLOAT_TENSORS])

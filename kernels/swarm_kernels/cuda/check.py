@@ -25,6 +25,7 @@ from swarm_kernels.formats import FORMATS
 from swarm_kernels.formats.scaled import Scaled
 
 _TOLERANCE = 2e-3  # of the largest result: a 16-bit cache may round the other way
+_SHORT_STEPS = 19, 7, 3, 1  # rows, for each size of tile
 
 Ops = Recorder[Any, Any]
 Work = Callable[[Backend[Any, Any], Ops, Any], Any]  # records something, given the inputs
@@ -35,10 +36,7 @@ class Check:
 
     def __init__(self, card: Backend[Any, Any], cpu: Backend[Any, Any], width: int, prompt_rows: int) -> None:
         self._backends, self._width = (card, cpu), width
-        self._steps = [
-            prompt_rows,
-            *(rows for rows in (19, 7, 3, 1) if rows < prompt_rows),
-        ]  # one for each size of tile
+        self._steps = [prompt_rows, *(rows for rows in _SHORT_STEPS if rows < prompt_rows)]
 
     def format(self, name: str) -> None:
         width = max(self._width, FORMATS[name].block_columns)
