@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,15 @@ Rows = TypeVar("Rows")  # a back end's handle on (rows of the step, width) activ
 Weights = TypeVar("Weights")  # and on a matrix
 Operand = TypeVar("Operand", contravariant=True)
 
-Gather = Callable[[NDArray[Any]], int]
+
+class Silent(NamedTuple):
+    """The ranks that have only zeros to add."""
+
+    now: tuple[int, ...] = ()
+    next: tuple[int, ...] = ()  # to the all-reduce after this one, if that is sure to come in the same step
+
+
+Gather = Callable[[NDArray[Any], Silent], int]
 """Given (devices, elements) partial sums with this device's filled in, fetches the others'.
 
 Returns how many leading parts now add up to the total: all of them, or one if it summed them on the way.
@@ -227,7 +235,8 @@ class Recorder(Protocol[Rows, Operand]):
     def combine(self, copies: Rows) -> Rows:
         """For each row that was dispatched, the weighted sum of what became of its copies."""
 
-    def all_reduce(self, partial: Rows) -> Rows: ...
+    def all_reduce(self, partial: Rows, silent: tuple[int, ...] = ()) -> Rows:
+        """The `silent` ranks have only zeros to add, so nobody waits for them."""
 
     def add(self, x: Rows, y: Rows) -> Rows: ...
 

@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cache
-from itertools import groupby
+from itertools import groupby, zip_longest
 from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from swarm_kernels.backend import Batch, Gather, Routing
+from swarm_kernels.backend import Batch, Gather, Routing, Silent
 from swarm_kernels.step import StepBuffers
 
 
@@ -36,13 +36,20 @@ class Rows(NamedTuple):
         return int(self.data.shape[1])
 
 
+class Pause(NamedTuple):
+    """For the devices to exchange their partial sums."""
+
+    rows: NDArray[np.int64]  # one word. With none, there is no exchange
+    silent: tuple[int, ...]
+
+
 @dataclass
 class Operation:
     kind: str  # its column in a profile
     kernel: Any  # in the back end's own terms
     grid: Any  # likewise: how much work it is
     arguments: list[Any]
-    gather_after: Rows | None = None  # the partial sums that the devices exchange once this is done
+    gather_after: Pause | None = None
 
 
 class Recorded(NamedTuple):
@@ -62,17 +69,19 @@ class RecordedProgram(ABC):
         parts, width = recorded.parts, recorded.inputs.width
         self._parts = cache(lambda rows: parts[:, : rows * width])  # the same object, so that a route is kept
         self._part_count = self._step.parts.data  # memoryviews are quicker to index than arrays
+        pauses = [(end, each.gather_after) for end, each in enumerate(self._operations, 1) if each.gather_after]
         self._pauses = [
-            (end, each.gather_after.used.data) for end, each in enumerate(self._operations, 1) if each.gather_after
+            (end, this.rows.data, Silent(this.silent, after.silent if after and after.rows is this.rows else ()))
+            for (end, this), after in zip_longest(pauses, (each for _, each in pauses[1:]))
         ]
 
     def run(self, batch: Batch, gather: Gather, seconds: dict[str, float] | None = None) -> NDArray[np.float32]:
         self._load(batch)
         first = 0
-        for end, used in self._pauses:
+        for end, used, silent in self._pauses:
             self._replay(first, end) if seconds is None else self._time(first, end, seconds)
             if rows := used[0]:
-                self._exchange(self._parts(rows), gather)
+                self._exchange(self._parts(rows), silent, gather)
             first = end
         end = len(self._operations)
         self._replay(first, end) if seconds is None else self._time(first, end, seconds)
@@ -86,8 +95,8 @@ class RecordedProgram(ABC):
                 raise ValueError("a step lacks its side inputs")
             self._recorded.side_inputs[: len(side), :width] = side[:, :width]
 
-    def _exchange(self, parts: NDArray[Any], gather: Gather) -> None:
-        self._part_count[0] = gather(parts)
+    def _exchange(self, parts: NDArray[Any], silent: Silent, gather: Gather) -> None:
+        self._part_count[0] = gather(parts, silent)
 
     def _time(self, first: int, end: int, seconds: dict[str, float]) -> None:
         for kind, alike in groupby(each.kind for each in self._operations[first:end]):

@@ -14,7 +14,7 @@ from swarm_kernels.formats.layout import PANEL_ROWS, Format
 from swarm_kernels.jobs import GROUP_WORDS, MATRICES, summary_floats
 from swarm_kernels.matrices import Matrix
 from swarm_kernels.memory import zeros
-from swarm_kernels.program import Operation, Recorded, RecordedProgram, Routes, Rows
+from swarm_kernels.program import Operation, Pause, Recorded, RecordedProgram, Routes, Rows
 from swarm_kernels.step import StepBuffers
 
 Kernel = Callable[..., Any]
@@ -167,10 +167,11 @@ class Recording(ABC):
         self._each_row(self._experts.combine, out, copies.data, routes.places, routes.weights, out.data, width, chosen)
         return out
 
-    def all_reduce(self, partial: Rows) -> Rows:
+    def all_reduce(self, partial: Rows, silent: tuple[int, ...] = ()) -> Rows:
         if len(self._parts) > 1:
             parts, x, width, fixed = self._parts, partial.data, partial.width, self._narrowing
-            self._each_row(self._rowwise.narrow, partial, x, parts[self._rank], width, **fixed).gather_after = partial
+            narrow = self._each_row(self._rowwise.narrow, partial, x, parts[self._rank], width, **fixed)
+            narrow.gather_after = Pause(partial.used, silent)
             self._each_row(self._rowwise.sum_parts, partial, x, parts, self._step.parts, parts.shape[1], width, **fixed)
         return partial
 

@@ -22,6 +22,7 @@ class ForwardPass(Generic[Rows, Weights]):
     matrices: Mapping[str, Weights]
     vectors: Mapping[str, NDArray[np.float32]]
     context: int
+    headless: tuple[int, ...] = ()  # the ranks of the stage that have no heads in any layer
     _stored: dict[int, int] = field(default_factory=dict)  # each layer's part of the KV cache
 
     def __call__(self, share: Share) -> Rows:
@@ -58,7 +59,7 @@ class ForwardPass(Generic[Rows, Weights]):
         sinks = self.vectors[f"{n}.sinks"][mine] if attention.sinks else None
         x = ops.attend(self.turn(query, n, "query"), stored, heads, sinks)
         x = x if gate is None else ops.gated(gate, x, "sigmoid")
-        return ops.all_reduce(*self.linear(x, n, "attention_output"))
+        return ops.all_reduce(self.linear(x, n, "attention_output")[0], self.headless)
 
     def turn(self, x: Rows, n: int, role: str) -> Rows:
         attention = self.model.layers[n].attention
@@ -79,7 +80,7 @@ class ForwardPass(Generic[Rows, Weights]):
         weights = DeltaWeights(filters, self.vectors[f"{n}.delta_rates"][places], tuple(places))
         x = ops.recur(query, key, value, decay, write, _heads(attention, mine), weights)
         x = ops.gated(gate, self.norm(x, f"{n}.delta_gain", attention.head_size), "silu")
-        return ops.all_reduce(*self.linear(x, n, "delta_output"))
+        return ops.all_reduce(self.linear(x, n, "delta_output")[0], self.headless)
 
     def feed_forward(self, x: Rows, n: int) -> Rows:
         ops, block = self.ops, self.model.layers[n].feed_forward

@@ -9,18 +9,15 @@ from functools import cache, partial
 import numpy as np
 
 from swarm.plan.memory import RUNTIME_BYTES
-from swarm.plan.survey import NEW_TOKENS, PROMPT_TOKENS, ROOT, Survey
-from swarm.plan.work import CACHE, MACS, READS, SCRATCH, WEIGHTS, Floats, Work
-from swarm.wire.mesh import ONE_HOP_BYTES
+from swarm.plan.survey import NEW_TOKENS, PROMPT_TOKENS, Survey
+from swarm.plan.traffic import Group, Traffic
+from swarm.plan.work import ATTENTION, CACHE, FEED_FORWARD, MACS, READS, SCRATCH, WEIGHTS, Floats, Work
 
 PIPELINE_ROWS = 64  # of a step through several stages: few, so that a prompt keeps them all busy
 
+_CLEAR_GAIN = 0.95
 _STRAGGLING = 0.05  # the slowest of a group is this much later than its mean, for each doubling of the group
-_THROTTLED_PACE = 0.5  # of its decoding speed, in a group: messages use up its quota too, and a wait saves none up
-_SLEEPING_MESSAGES = 2  # a device under a quota sleeps at each all-reduce, and waking costs as much as a message
-_STEP_MESSAGES = 3  # the Python in a worker's step and in the root's handling of it, counted in small messages
-
-Group = tuple[int, ...]  # the devices of a stage
+_THROTTLED_PACE = 0.5  # of its decoding speed, if each all-reduce waits for it: messages use up its quota too
 
 
 @dataclass(frozen=True)
@@ -30,6 +27,7 @@ class Part:
     devices: Group
     layers: range
     weights: tuple[float, ...]  # shares are in proportion to these
+    lead: int | None = None  # the rank that has all the heads, if they are not shared out
 
 
 Layout = tuple[Part, ...]
@@ -49,13 +47,17 @@ class Times:
     def job_seconds(self) -> float:
         return self.prompt_seconds + NEW_TOKENS * self.token_seconds
 
+    def beats(self, other: "Times") -> bool:
+        """Neither on prompts nor when decoding is it slower, and it gains more than a prediction may be off by."""
+        no_slower = self.prompt_seconds <= other.prompt_seconds and self.token_seconds <= other.token_seconds
+        return no_slower and self.job_seconds <= _CLEAR_GAIN * other.job_seconds
+
 
 class Costs:
     def __init__(self, survey: Survey, work: Work) -> None:
-        self.survey, self.work, self.links = survey, work, survey.link_table()
-        self._sum_bytes = work.model.width * (4 if work.capacity.exact else 2)  # of one row's partial sums
+        self.survey, self.work, self.traffic = survey, work, Traffic(survey, work)
         self.speeds, self.phases = cache(partial(crowded_speeds, survey)), cache(self._phases)
-        self.network_seconds = cache(self._network_seconds)
+        self.lockstep_speeds = cache(self._lockstep_speeds)
 
     def memory_bytes(self, part: Part) -> Floats:
         amounts: Floats = self.phases(part).sum(axis=0)[:, [WEIGHTS, CACHE, SCRATCH]].sum(axis=1)
@@ -63,25 +65,37 @@ class Costs:
 
     def overhead_bytes(self, group: Group) -> float:
         """The runtime, and the partial sums of a step: each device's, and the frames that carry them."""
-        return RUNTIME_BYTES + (len(group) + 4) * self.work.capacity.rows * self._sum_bytes
+        return RUNTIME_BYTES + (len(group) + 4) * self.work.capacity.rows * self.traffic.sum_bytes
 
     def device_seconds(self, part: Part, layout: Layout) -> tuple[Floats, Floats]:
         """(phases, devices) for a prompt's token, when all stages work at once, and for a decoded one."""
         everyone = tuple(device for each in layout for device in each.devices)
         first, phases = everyone.index(part.devices[0]), self.phases(part)
         macs_per_second = self.speeds(everyone)[first : first + len(part.devices), 1]
-        return phases[..., MACS] / macs_per_second, phases[..., READS] / self.speeds(part.devices)[:, 0]
+        if part.lead is None:
+            return phases[..., MACS] / macs_per_second, phases[..., READS] / self.lockstep_speeds(part.devices)[:, 0]
+        speeds = np.repeat([self.speeds(part.devices)], len(phases), axis=0)
+        speeds[ATTENTION] = self.speeds((part.devices[part.lead],))  # the others rest meanwhile
+        return phases[..., MACS] / speeds[..., 1], phases[..., READS] / speeds[..., 0]
+
+    def errand_seconds(self, group: Group, lead: int) -> Floats:
+        """See `Traffic`. A device under a quota pays for them with the time that it saves while the lead attends."""
+        seconds = self.traffic.errand_seconds(group, lead)
+        attending = self.work.attention_bytes / self.survey.speeds[group[lead]].read_bytes_per_second
+        saved = attending * np.array([self.survey.devices[each].throttled for each in group])
+        least = np.minimum(seconds, seconds[lead])
+        return np.where(seconds - saved > least, seconds - saved, least)
 
     def times(self, layout: Layout) -> Times:
         """All stages take a step together, so each step of a prompt lasts as long as its slowest stage."""
         steps = math.ceil(PROMPT_TOKENS / self.rows(layout))
         rows, step_seconds, computing, network = PROMPT_TOKENS / steps, [], 0.0, 0.0
         for part in layout:
-            group, count = part.devices, len(part.layers)
-            prompt, token = (each.max(axis=1).sum() * straggling(group) for each in self.device_seconds(part, layout))
-            step_seconds.append(rows * prompt + self.network_seconds(group, count, rows, part is layout[-1]))
-            computing += token
-            network += self.network_seconds(group, count, 1, part is layout[-1])
+            prompt, token = self.device_seconds(part, layout)
+            busy, waiting = self._decoding(part, token, last := part is layout[-1])
+            talking = self.traffic.step_seconds(part.devices, len(part.layers), rows, last)
+            step_seconds.append(rows * _slowest(part, prompt) + talking)
+            computing, network = computing + busy, network + waiting
         beats = range(1, steps + len(layout))
         return Times(sum(max(step_seconds[max(0, beat - steps) : beat]) for beat in beats), computing, network)
 
@@ -89,24 +103,29 @@ class Costs:
         return self.work.capacity.rows if len(layout) == 1 else PIPELINE_ROWS
 
     def _phases(self, part: Part) -> Floats:
-        return self.work.phases(part.layers, part.weights)
+        return self.work.phases(part.layers, part.weights, part.lead)
 
-    def _network_seconds(self, group: Group, layers: int, rows: float, last: bool) -> float:
-        """Of one step: from the root, the all-reduces of each layer, and back."""
-        round_trip, message, per_byte = self.links[:, ROOT, group]
-        row_bytes = 4 * self.work.model.width
-        carrying = rows * row_bytes * (per_byte.sum() + (0 if last else per_byte[0]))
-        through_root = round_trip.max() + _STEP_MESSAGES * (message.max() + message.sum()) + carrying
-        all_reduces = self.work.model.all_reduces * layers
-        return float(through_root + all_reduces * self._all_reduce_seconds(group, rows * self._sum_bytes))
+    def _decoding(self, part: Part, seconds: Floats, last: bool) -> tuple[float, float]:
+        """A token's time in computing, and on the network. Messages to and from a lead travel while it computes."""
+        group, layers, traffic = part.devices, len(part.layers), self.traffic
+        network = traffic.step_seconds(group, layers, 1, last)
+        if part.lead is not None:
+            blocks = seconds[FEED_FORWARD].sum(axis=0)
+            errands = (blocks + layers * self.errand_seconds(group, part.lead)).max() - blocks.max()
+            network += errands - 2 * layers * traffic.all_reduce_seconds(group, 1)
+        return _slowest(part, seconds), network
 
-    def _all_reduce_seconds(self, group: Group, size_bytes: float) -> float:
-        round_trip, message, per_byte = self.links[:, group][:, :, group]
-        if any(self.survey.devices[each].throttled for each in group):
-            message = message * _SLEEPING_MESSAGES
-        one_hop = len(group) < 3 or size_bytes <= ONE_HOP_BYTES
-        hops, size_bytes = (1, size_bytes) if one_hop else (2, size_bytes / len(group))
-        return hops * float(round_trip.max() / 2 + (message + size_bytes * per_byte).sum(axis=1).max())
+    def _lockstep_speeds(self, group: Group) -> Floats:
+        """For devices that share out the heads too."""
+        slowed = [len(group) > 1 and self.survey.devices[each].throttled for each in group]
+        return self.speeds(group) * np.where(np.outer(slowed, (True, False)), _THROTTLED_PACE, 1)
+
+
+def _slowest(part: Part, seconds: Floats) -> float:
+    """Of (phases, devices). A phase in which one device works has no straggler."""
+    longest = seconds.max(axis=1)
+    alone = 0.0 if part.lead is None else longest[ATTENTION].sum()
+    return float(alone + (longest.sum() - alone) * straggling(part.devices))
 
 
 def crowded_speeds(survey: Survey, devices: Group) -> Floats:
@@ -117,8 +136,6 @@ def crowded_speeds(survey: Survey, devices: Group) -> Floats:
     machines = defaultdict[str, list[int]](list)
     for rank, device in enumerate(devices):
         machines[survey.devices[device].machine].append(rank)
-        if survey.devices[device].throttled and len(devices) > 1:
-            speeds[rank, 0] *= _THROTTLED_PACE
     for machine, ranks in machines.items():
         if len(ranks) > 1 and (whole := survey.machines.get(machine)):
             limit = np.array([whole.read_bytes_per_second, whole.macs_per_second])

@@ -26,7 +26,7 @@ def forecast(layout: Layout, costs: Costs, layouts: Layouts) -> Forecast:
 
 def _reason(device: int, layout: Layout, costs: Costs, layouts: Layouts) -> str:
     """Tries it in the stage that it is closest to."""
-    memory_bytes, round_trips = costs.survey.devices[device].memory_bytes, costs.links[0, device]
+    memory_bytes, round_trips = costs.survey.devices[device].memory_bytes, costs.traffic.links[0, device]
     home = min(layout, key=lambda part: round_trips[list(part.devices)].max())
     round_trip = round_trips[list(home.devices)].max()
     if round_trip >= UNREACHABLE.round_trip_seconds:
@@ -34,7 +34,8 @@ def _reason(device: int, layout: Layout, costs: Costs, layouts: Layouts) -> str:
     joined = layouts.part(tuple(sorted((*home.devices, device))), home.layers)
     if not (larger := layouts.refit(tuple(joined if part is home else part for part in layout))):
         return f"no share fits in its {show_size(memory_bytes)}, of which a worker takes {show_size(RUNTIME_BYTES)}"
-    now, then = costs.times(layout), costs.times(larger)
+    choices = filter(None, [larger, layouts.led(joined.devices) if len(layout) == 1 else None])
+    now, then = costs.times(layout), min(map(costs.times, choices), key=lambda times: times.job_seconds)
     saved, added = now.computing_seconds - then.computing_seconds, then.network_seconds - now.network_seconds
     if saved <= 0:
         shared = costs.survey.devices[device].machine in (costs.survey.devices[each].machine for each in home.devices)
@@ -44,6 +45,6 @@ def _reason(device: int, layout: Layout, costs: Costs, layouts: Layouts) -> str:
             f"it would save {1000 * saved:.1f} ms of computing a token and add {1000 * added:.1f} ms on the network "
             f"(round trip {1000 * round_trip:.2f} ms)"
         )
-    if then.job_seconds >= now.job_seconds:
-        return f"it would add {then.prompt_seconds - now.prompt_seconds:.1f} s to a prompt, more than decoding gains"
+    if (longer := then.prompt_seconds - now.prompt_seconds) > 0:
+        return f"it would add {longer:.1f} s to a prompt"
     return f"it would gain {1 - then.job_seconds / now.job_seconds:.0%}, too little to count on"

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
-from swarm.plan.costs import Costs, Group
+from swarm.plan.costs import Costs
+from swarm.plan.traffic import Group
 from swarm.plan.work import MACS, READS
 
 Grouping = frozenset[Group]
@@ -17,7 +18,7 @@ _COUNTS = *range(1, 16), *range(16, 32, 2), *range(32, 1024, 4)
 
 def groupings(costs: Costs, devices: Sequence[int]) -> list[Grouping]:
     """In an order that depends on nothing but the arguments."""
-    round_trip, _, per_byte = costs.links
+    round_trip, _, per_byte = costs.traffic.links
     distance = (round_trip / 2 + 2 * costs.work.model.width * per_byte).tolist()
     found: dict[Grouping, None] = {}
     if len(devices) <= EVERY_SUBSET_DEVICES:

@@ -3,15 +3,17 @@
 import heapq
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import accumulate, pairwise
 
 import numpy as np
 
-from swarm.plan.costs import Costs, Group, Layout, Part, straggling
+from swarm.plan.costs import Costs, Layout, Part, straggling
 from swarm.plan.groupings import Grouping
 from swarm.plan.memory import rooms
 from swarm.plan.survey import NEW_TOKENS, PROMPT_TOKENS
+from swarm.plan.traffic import Group
 from swarm.plan.work import CACHE, MACS, READS, SCRATCH, WEIGHTS, Floats
 
 _FITTING_TRIES = 10
@@ -36,6 +38,20 @@ class Layouts:
                 if layout := self._fill([*(group for group in groups if group != last), last], room, balanced):
                     yield layout
 
+    def led(self, group: Group) -> Layout | None:
+        """One stage whose quickest reader has all the heads.
+
+        Each other device gets the columns that it can finish before the lead does, both when decoding and on a prompt.
+        """
+        reads, macs = self._costs.speeds(group).T
+        errands = self._costs.errand_seconds(group, lead := int(reads.argmax()))
+        seconds = (self._costs.work.block_bytes + reads @ errands) / reads.sum()
+        if len(group) < 2 or seconds <= errands.max():
+            return None
+        decoding = reads * (seconds - errands)
+        weights = np.minimum(decoding / decoding[lead], macs / macs[lead])
+        return self.refit((Part(group, range(self._layer_count), tuple(weights.tolist()), lead),))
+
     def refit(self, layout: Layout) -> Layout | None:
         """The same, with shares moved only as far as memory now demands."""
         room = self.room([part.devices for part in layout])
@@ -59,7 +75,7 @@ class Layouts:
             if (fraction := min(left - behind * least, holds)) <= 0:
                 return math.inf
             seconds += fraction * self._alone_seconds(group, room[group], math.ceil(8 * fraction / holds) / 8)
-            seconds += NEW_TOKENS * self._costs.network_seconds(group, 0, 1, False)
+            seconds += NEW_TOKENS * self._costs.traffic.step_seconds(group, 0, 1, False)
             left -= fraction
         return seconds if left < 1e-9 else math.inf
 
@@ -97,7 +113,7 @@ class Layouts:
             held = np.array(part.weights) / sum(part.weights)
             caps = np.minimum(caps, spare / used.sum())
             caps[over] = np.minimum(caps[over], held[over] * np.minimum(0.97, spare[over] / used[over]))
-            part = Part(part.devices, part.layers, tuple(_capped(wishes, caps).tolist()))
+            part = replace(part, weights=tuple(_capped(wishes, caps).tolist()))
         return None
 
     def _rooms_of(self, devices: Group) -> dict[int, float]:
@@ -105,15 +121,16 @@ class Layouts:
 
     def _jobs_per_second(self, group: Group) -> Floats:
         """Of each device, if it computed every layer."""
-        layers = self._costs.work.layers
-        seconds: Floats = (1 / self._costs.speeds(group)) @ (NEW_TOKENS * layers[READS], PROMPT_TOKENS * layers[MACS])
+        layers, speeds = self._costs.work.layers, self._costs.lockstep_speeds(group)
+        seconds: Floats = (1 / speeds) @ (NEW_TOKENS * layers[READS], PROMPT_TOKENS * layers[MACS])
         return 1 / seconds
 
     def _whole_model_seconds(self, group: Group, room: tuple[float, ...], fullness: float) -> float:
         """The job's time at this group's pace. The fuller its memory, the less its shares can follow speed."""
         rates, spare = self._rates(group), np.maximum(1, np.array(room) - self._costs.overhead_bytes(group))
         fractions = _capped(rates, spare / spare.sum() / fullness) if fullness else rates / rates.sum()
-        token, prompt = (self._costs.network_seconds(group, self._layer_count, n, True) for n in (1, PROMPT_TOKENS))
+        traffic = self._costs.traffic
+        token, prompt = (traffic.step_seconds(group, self._layer_count, rows, True) for rows in (1, PROMPT_TOKENS))
         return float((fractions / rates).max()) * straggling(group) + NEW_TOKENS * token + prompt
 
 

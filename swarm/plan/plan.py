@@ -27,6 +27,7 @@ class Device:
     setup: str = ""  # changes with anything that its speed depends on
     busy: bool = False
     throttled: bool = False  # a quota gives it less time than its threads could use
+    kind: str = ""  # the same for devices that should be equally fast with as many threads
     routes: tuple[str, ...] = ()  # if it was found on several networks: its address on each, fastest first
 
     @property
@@ -54,6 +55,10 @@ class Share:
     @property
     def layer_numbers(self) -> range:
         return range(self.first_layer, self.first_layer + len(self.layers))
+
+    @property
+    def has_heads(self) -> bool:
+        return any(layer.heads for layer in self.layers)
 
 
 @dataclass(frozen=True)

@@ -98,7 +98,8 @@ def _candidates(split: Split, costs: Costs, layouts: Layouts) -> Iterator[Layout
         tried = sorted(tried, key=layouts.rough_seconds)
     effort = 0
     for grouping in tried:
-        for layout in layouts.of(grouping):
+        led = layouts.led(*grouping) if len(grouping) == 1 else None
+        for layout in filter(None, [*layouts.of(grouping), led]):
             yield layout
             effort += sum(4 + len(part.devices) for part in layout)
         if effort > _SEARCH_EFFORT and len(able) > EVERY_SUBSET_DEVICES:
@@ -106,13 +107,13 @@ def _candidates(split: Split, costs: Costs, layouts: Layouts) -> Iterator[Layout
 
 
 def _worth_sharing(times: Mapping[Layout, Times]) -> list[Layout]:
-    """However quick its prompts, several devices must decode as fast as any of them that can run the model alone."""
+    """Several devices must beat any of them that can run the model alone."""
     members = {layout: [device for part in layout for device in part.devices] for layout in times}
-    alone = {devices[0]: times[layout].token_seconds for layout, devices in members.items() if len(devices) == 1}
+    alone = {devices[0]: times[layout] for layout, devices in members.items() if len(devices) == 1}
     return [
         layout
         for layout, devices in members.items()
-        if len(devices) == 1 or all(times[layout].token_seconds <= alone[each] for each in devices if each in alone)
+        if len(devices) == 1 or all(times[layout].beats(alone[each]) for each in devices if each in alone)
     ]
 
 
@@ -124,7 +125,7 @@ def _follows(split: Split, layout: Layout, devices: int) -> bool:
 def _finish(goal: Goal, layout: Layout, costs: Costs, layouts: Layouts) -> Plan:
     """Cuts the shares, and lets the KV cache grow into the memory that they leave."""
     model, planned, room = goal.model, costs.work.capacity, layouts.room([part.devices for part in layout])
-    stages = tuple(tensor_stage(model, part.layers, part.devices, part.weights) for part in layout)
+    stages = tuple(tensor_stage(model, part.layers, part.devices, part.weights, part.lead) for part in layout)
     pages = _MOST_SEQUENCES * pages_for(goal.context or model.max_context)
 
     def capacity(pages: int) -> Capacity:

@@ -29,13 +29,20 @@ def cut(total: int, width: int, speeds: Sequence[float]) -> list[range]:
     return [range(total)[first * width : end * width] for first, end in pairwise(ends)]
 
 
-def tensor_stage(model: Model, layers: range, devices: Sequence[int], speeds: Sequence[float]) -> Stage:
+def cut_heads(heads: int, speeds: Sequence[float], lead: int | None) -> list[range]:
+    """The rank `lead` gets them all, if there is one."""
+    return cut(heads, 1, speeds) if lead is None else [range(heads * (rank == lead)) for rank in range(len(speeds))]
+
+
+def tensor_stage(
+    model: Model, layers: range, devices: Sequence[int], speeds: Sequence[float], lead: int | None = None
+) -> Stage:
     """Attention, feed-forward and vocabulary each end in a wait for all, so each is balanced on its own."""
 
     @cache
     def split(layer: Layer) -> list[LayerShare]:
-        width = layer.feed_forward.width
-        return list(map(LayerShare, cut(layer.attention.heads, 1, speeds), cut(width, unit_width(width), speeds)))
+        heads, width = cut_heads(layer.attention.heads, speeds, lead), layer.feed_forward.width
+        return list(map(LayerShare, heads, cut(width, unit_width(width), speeds)))
 
     by_device = zip(*(split(model.layers[number]) for number in layers), strict=True)
     vocabulary = cut(model.vocabulary if layers.stop == len(model.layers) else 0, unit_width(model.vocabulary), speeds)

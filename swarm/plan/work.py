@@ -14,7 +14,7 @@ from swarm.model.description import Layer, Model
 from swarm.plan.footprint import kv_bytes, read_bytes, weight_bytes
 from swarm.plan.holdings import Formats, kv_heads, unit_width, vector_sizes
 from swarm.plan.plan import LayerShare, Share
-from swarm.plan.shares import cut
+from swarm.plan.shares import cut, cut_heads
 from swarm.plan.survey import NEW_TOKENS, PROMPT_TOKENS
 from swarm_kernels.backend import Capacity, padded
 
@@ -22,6 +22,8 @@ Floats = NDArray[np.float64]
 
 # The last axis of an amount. Reads are for a decoded token, multiplications for a prompt's token, and the rest bytes.
 WEIGHTS, CACHE, SCRATCH, READS, MACS = range(5)
+# Of the phases. The last may be the vocabulary's.
+ATTENTION, FEED_FORWARD = slice(0, -1, 2), slice(1, None, 2)
 
 _ATTENTION_MAC_COST = 4  # in floats, where a weight's is in bytes
 
@@ -38,13 +40,15 @@ class Work:
         self._vocabulary_rate[SCRATCH] = 12 * capacity.output_rows  # logits, and two copies
         *layers, (self.vocabulary,) = self.phases(range(len(model.layers)), [1.0])
         self.layers: Floats = np.sum(layers, axis=(0, 1))
+        # What a decoded token reads in the average layer.
+        self.attention_bytes, self.block_bytes = np.reshape(layers, (-1, 2, 5))[..., READS].sum(0) / len(model.layers)
 
-    def phases(self, layers: range, weights: Sequence[float]) -> Floats:
+    def phases(self, layers: range, weights: Sequence[float], lead: int | None = None) -> Floats:
         """(phases, devices, amounts) of `shares.tensor_stage`. In each phase, all wait for the slowest."""
         phases = []
         for layer, rates in self._kinds(layers):
             attention, width = layer.attention, layer.feed_forward.width
-            heads = [(len(mine), len(kv_heads(attention, mine))) for mine in cut(attention.heads, 1, weights)]
+            heads = [(len(mine), len(kv_heads(attention, mine))) for mine in cut_heads(attention.heads, weights, lead)]
             columns = [(1, padded(len(mine))) for mine in cut(width, unit_width(width), weights)]
             phases += [heads @ rates[:2], columns @ rates[2:]]
         if layers.stop == len(self.model.layers):

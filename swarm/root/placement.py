@@ -72,9 +72,9 @@ class Placement:
         model, packer, stage = self._checkpoint.model, self._packer, self._unloaded.pop(share)
         mine, peers, rank = list(units(model, share)), self._peers(stage), stage.shares.index(share)
         keys, dial, capacity = tuple(map(packer.key, mine)), _ranks_to_dial(peers, rank), self.plan.capacity
-        formats, vectors, title = packer.formats, packer.vectors(share), packer.title
-        load = Load(self._epoch, model, share, formats, vectors, keys, capacity, rank, peers, dial, profile, title)
-        self._push(share, load, mine)
+        headless = tuple(rank for rank, each in enumerate(stage.shares) if not each.has_heads)
+        work = model, share, packer.formats, packer.vectors(share), keys, capacity
+        self._push(share, Load(self._epoch, *work, rank, peers, dial, profile, packer.title, headless), mine)
 
     def _peers(self, stage: Stage) -> tuple[Peer, ...]:
         ends = ((self.team.links[share.device], self.plan.devices[share.device]) for share in stage.shares)

@@ -34,7 +34,7 @@ class Surveyor:
         ends = [ROOT, *sorted(range(len(self._devices)), key=lambda index: self._devices[index].address)]
         for pairs in rounds(ends):
             links |= zip(pairs, at_once(self._links, self._time_link, pairs), strict=True)
-        return Survey(tuple(self._devices), tuple(self._speeds), links, self._together)
+        return Survey(tuple(self._devices), tuple(self._speeds), links, self._together).steadied()
 
     def _time_machine(self, members: list[int], mix: Mapping[str, float], afresh: bool) -> None:
         """One worker at a time and then all at once, which shows how far they compete for cores and memory."""

@@ -117,6 +117,11 @@ class Link:
     def sending(self) -> bool:
         return bool(self._outbox)
 
+    @property
+    def buffered(self) -> bool:
+        """Whether it has decrypted bytes that nobody has read. Waiting on the socket does not show those."""
+        return bool(self._socket.pending())
+
     def write(self) -> None:
         outbox = self._outbox
         try:

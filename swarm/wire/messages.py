@@ -11,7 +11,7 @@ from swarm.plan.plan import Device, Share
 from swarm.plan.survey import LinkSpeed, Speed
 from swarm_kernels.backend import Batch, Capacity
 
-VERSION = 2
+VERSION = 3
 WEIGHTS_FRAME_BYTES = 1_000_000
 
 
@@ -136,6 +136,7 @@ class Load:
     dial: tuple[int, ...]  # the ranks that this worker connects to; the others connect to it
     profile: bool
     title: str = ""  # what the worker's cache lists these units as
+    headless: tuple[int, ...] = ()  # the ranks that have no heads in any layer
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from swarm.plan.survey import LinkSpeed
 from swarm.wire.link import Link
 from swarm.wire.mesh import Mesh
 from swarm.wire.messages import Exchange
+from swarm_kernels.backend import Silent
 
 _SMALL = Exchange(size_bytes=256, count=24)
 _LARGE = [Exchange(size_bytes=1 << bits, count=3) for bits in (15, 17, 19, 21)]
@@ -46,7 +47,7 @@ def _run(mesh: Mesh, exchange: Exchange) -> tuple[list[float], list[float]]:
     parts, seconds, working = np.zeros((2, exchange.size_bytes // 4), np.float32), [], []
     for _ in range(exchange.count):
         started, waited = perf_counter(), mesh.waiting_seconds
-        mesh.gather(parts)
+        mesh.gather(parts, Silent())
         seconds.append(perf_counter() - started)
         working.append(seconds[-1] - (mesh.waiting_seconds - waited))
     return seconds, working

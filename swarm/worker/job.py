@@ -42,7 +42,7 @@ class Job:
             weights.receive(root, missing)
             activity.phase = "compiling"
             ops = backend.record(load.model.width, load.capacity, load.rank, len(load.peers))
-            forward = ForwardPass(ops, load.model, weights.matrices, load.vectors, load.capacity.context)
+            forward = ForwardPass(ops, load.model, weights.matrices, load.vectors, load.capacity.context, load.headless)
             program = ops.finish(forward(load.share))
             activity.phase = "connecting"
             root.send(Loaded())

@@ -32,16 +32,13 @@ class Profile:
         self._unsaved: dict[tuple[str, ...], Any] = {}  # in case the disk is full or read-only
 
     @property
+    def kind(self) -> str:
+        return _digest(self._kernels, self.hardware.description, cgroups.cpu_quota())
+
+    @property
     def setup(self) -> str:
         """An affinity mask or a quota may change while the worker runs."""
-        facts = (
-            self._kernels,
-            self.hardware.description,
-            self._given_threads,
-            machine.affinity(),
-            cgroups.cpu_quota(),
-        )
-        return xxhash.xxh3_64_hexdigest(repr(facts).encode())
+        return _digest(self.kind, self._given_threads, machine.affinity())
 
     @property
     def _notes(self) -> Notes:
@@ -100,3 +97,7 @@ class Profile:
         self._notes.write(value, *key)
         if self._notes.read(*key) is None:
             self._unsaved[self.setup, *key] = value
+
+
+def _digest(*facts: object) -> str:
+    return xxhash.xxh3_64_hexdigest(repr(facts).encode())

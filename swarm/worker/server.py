@@ -159,6 +159,7 @@ class Worker:
             self.profile.setup,
             bool(self._job),
             self.profile.throttled,
+            self.profile.kind,
         )
 
     def _admit_peer(self, link: Link, hello: PeerHello) -> None:

@@ -11,7 +11,7 @@ from swarm.generation.candidates import select
 from swarm.wire.link import Link
 from swarm.wire.messages import Ask, AskUsage, Load, Message, Result, Step, Usage
 from swarm.worker.activity import Activity
-from swarm_kernels.backend import Gather, Program
+from swarm_kernels.backend import Gather, Program, Silent
 
 _NOTHING = np.empty((0, 0), np.float32)
 
@@ -64,9 +64,9 @@ class Stepper:
     def _profiled_step(self, step: Step) -> Result:
         seconds, started, waited = {"wire": 0.0}, perf_counter(), self._mesh.waiting_seconds
 
-        def gather(parts: NDArray[Any]) -> int:
+        def gather(parts: NDArray[Any], silent: Silent) -> int:
             seconds["wire"] -= perf_counter()
-            count = self._mesh.gather(parts)
+            count = self._mesh.gather(parts, silent)
             seconds["wire"] += perf_counter()
             return count
 

@@ -58,7 +58,7 @@ def _steps_per_second(program: Program, rows: int, width: int, window_seconds: f
     for _ in range(windows):
         started, steps = perf_counter(), 0
         while not steps or perf_counter() - started < window_seconds:
-            program.run(batch, len)
+            program.run(batch, lambda *_: 1)
             steps += 1
         rates.append(steps / (perf_counter() - started))
     return median(rates)

@@ -42,3 +42,15 @@ def test_two_stages_give_the_recorded_logits_and_draw_from_them(check, tmp_path,
         check(llm, "gqa")
         tokens = llm.generate([1, 2, 3], temperature=0, max_tokens=40, ignore_end=True).tokens
         assert llm.logits([1, 2, 3, *tokens[:-1]], start=2).argmax(axis=1).tolist() == tokens
+
+
+@pytest.mark.parametrize("lead", [0, 2])
+def test_a_lead_with_all_the_heads_gives_the_recorded_logits_and_draws_from_them(
+    check, tmp_path, trio, change_plans, lead
+):
+    model = open_checkpoint(write_llama(tmp_path, **VARIANTS["gqa"])).model
+    change_plans(replicas=(Replica((tensor_stage(model, range(3), [0, 1, 2], [1, 1, 1], lead),)),))
+    with Swarm(tmp_path, workers=trio, split="tensor", quant="none") as llm:
+        check(llm, "gqa")
+        tokens = llm.generate([1, 2, 3], temperature=0, max_tokens=40, ignore_end=True).tokens
+        assert llm.logits([1, 2, 3, *tokens[:-1]], start=2).argmax(axis=1).tolist() == tokens

@@ -9,7 +9,10 @@ import pytest
 from support.daemons import addresses, daemon
 from support.families import write_family
 from swarm import InputError, Swarm
+from swarm.checkpoints.open import open_checkpoint
 from swarm.generation.scheduler import Sequence
+from swarm.plan.plan import Replica
+from swarm.plan.shares import tensor_stage
 from swarm.root.pipeline import Pipeline
 from swarm.speculation.speculator import Speculator
 from swarm_kernels.backend import PAGE_TOKENS
@@ -20,6 +23,14 @@ def test_a_pipeline_gives_the_recorded_logits(check, tmp_path, trio, family):
     workers = trio[:2] if family == "gemma4-small" else trio
     with Swarm(write_family(tmp_path, family), workers=workers, split="pipeline", quant="none") as llm:
         assert len(llm.plan.replicas[0].stages) == len(workers)
+        check(llm, family)
+
+
+@pytest.mark.parametrize("family", ["qwen3.5-moe", "gemma4-small", "gemma4-moe", "gpt-oss"])
+def test_a_lead_with_all_the_heads_gives_the_recorded_logits(check, tmp_path, trio, change_plans, family):
+    model = open_checkpoint(write_family(tmp_path, family)).model
+    change_plans(replicas=(Replica((tensor_stage(model, range(len(model.layers)), [0, 1, 2], [1, 1, 1], lead=1),)),))
+    with Swarm(tmp_path, workers=trio, split="tensor", quant="none") as llm:
         check(llm, family)
 
 

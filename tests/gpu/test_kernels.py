@@ -111,7 +111,7 @@ def test_activations_are_rounded_to_the_nearest_of_255_steps(backend, compute):
 def test_partial_sums_keep_a_cards_nan_which_is_all_ones(backend):
     ops = backend.record(32, Capacity(1, 1, 1, 32, exact=False), rank=0, devices=2)
     x = np.full((1, 32), 0x7FFFFFFF, np.uint32).view(np.float32)
-    assert np.isnan(ops.finish(ops.all_reduce(ops.inputs())).run(Batch((Run(0, 1, (0,)),), x, ()), len)).all()
+    assert np.isnan(ops.finish(ops.all_reduce(ops.inputs())).run(Batch((Run(0, 1, (0,)),), x, ()), lambda *_: 2)).all()
 
 
 def check_mixture(backend, compute, rows, routing):

@@ -65,7 +65,7 @@ def test_partial_sums_add_in_rank_order_and_keep_outliers(backend, exact):
     wire = np.float32 if exact else ml_dtypes.bfloat16
     x, *partials = (rng.normal(size=(4, 5, 64)) * 10.0 ** rng.integers(-3, 9, (4, 5, 64))).astype(np.float32)
 
-    def gather(parts):
+    def gather(parts, _):
         parts[0], parts[2] = (partials[rank].astype(wire).view(parts.dtype).ravel() for rank in (0, 2))
         return 3
 

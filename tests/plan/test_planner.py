@@ -118,7 +118,7 @@ def test_a_device_added_anywhere_in_a_small_swarm_never_worsens_the_prediction(s
     draw, listed, best = random.Random(seed), [], None
     goal = replace(random_goal(draw), context=512)
     for device in random_devices(draw, goal, EVERY_SUBSET_DEVICES):
-        listed.insert(draw.randint(0, len(listed)), device)
+        listed.insert(draw.randint(1, len(listed) or 1), device)  # the root stays on the first
         choice = attempt(goal, swarm(*listed))
         assert not best or job_seconds(choice.plan) <= job_seconds(best.plan) * (1 + 1e-9)
         best = choice
@@ -147,11 +147,42 @@ def test_shares_follow_speed_until_memory_caps_them():
     assert 14336 * 0.5 < columns("3GB")[0] < 14336 * 0.65
 
 
-def test_a_device_under_a_quota_gets_less_than_its_speed_suggests():
+def test_a_device_under_a_quota_gets_no_heads_or_less_than_its_speed_suggests():
     survey = alike("raspberry-pi-4", "ethernet", 2)
     survey = replace(survey, devices=(survey.devices[0], replace(survey.devices[1], throttled=True)))
-    free, throttled = make_plan(goal_for(LLAMA_8B), survey).plan.shares
+    free, throttled = make_plan(goal_for(LLAMA_8B, split="tensor"), survey).plan.shares
     assert len(throttled.layers[0].columns) < 0.9 * len(free.layers[0].columns)
+    assert [share.has_heads for share in make_plan(goal_for(LLAMA_8B), survey).plan.shares] == [True, False]
+
+
+def test_weak_devices_that_gain_nothing_as_tensor_slices_help_without_heads():
+    survey = swarm({"kind": "raspberry-pi-5"}, {"kind": "raspberry-pi-4", "count": 3})
+    alone = make_plan(goal_for(LLAMA_8B), swarm({"kind": "raspberry-pi-5"})).plan
+    sliced, led = (make_plan(goal_for(LLAMA_8B, split=split), survey).plan for split in ("tensor", "auto"))
+    assert [share.has_heads for share in led.shares] == [True, False, False, False]
+    assert job_seconds(led) < 0.95 * min(job_seconds(alone), job_seconds(sliced))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_plan_is_slower_than_none_of_its_devices_on_prompts_or_when_decoding(seed):
+    draw = random.Random(seed)
+    goal = replace(random_goal(draw), context=512)
+    survey = swarm(*({**each, "memory": "64GB"} for each in random_devices(draw, goal, 3)))
+    plan = make_plan(goal, survey).plan
+    for share in plan.shares:
+        others = (replace(each, limit_bytes=None if i == share.device else 1) for i, each in enumerate(survey.devices))
+        alone = make_plan(goal, replace(survey, devices=tuple(others))).plan.forecast
+        assert plan.forecast.prefill_tokens_per_second >= alone.prefill_tokens_per_second
+        assert plan.forecast.decode_tokens_per_second >= alone.decode_tokens_per_second
+
+
+@pytest.mark.parametrize(("factor", "kind", "chosen"), [(1.14, "", 0), (1.3, "", 1), (1.14, "another", 1)])
+def test_noise_in_the_timings_of_twins_does_not_choose_the_far_one(factor, kind, chosen):
+    survey = swarm({"kind": "laptop"}, {"kind": "laptop", "link": "wifi"})
+    near, far = survey.speeds[0], Speed(*(factor * each for each in vars(survey.speeds[0]).values()))
+    survey = replace(survey, devices=(survey.devices[0], replace(survey.devices[1], kind=kind)), speeds=(near, far))
+    cut_off = replace(survey, links={**survey.links, (0, 1): UNREACHABLE})
+    assert stages(make_plan(goal_for(LLAMA_8B), cut_off.steadied()).plan) == [[chosen]]
 
 
 def test_a_slow_link_leaves_a_device_out_and_says_so():

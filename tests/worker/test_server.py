@@ -139,6 +139,8 @@ def still_serves(dial):
         (with_block(routing=Routing(4, 0)), "experts"),
         (with_block(routing=Routing(2**40, 2)), "experts"),
         (replace(with_block(routing=Routing(2, 1)), formats=FORMATS | {"0.0.up": "f16", "0.1.up": "f32"}), "experts"),
+        (load(peers=(Peer("a", "a"), Peer("b", "b")), headless=(0,)), "ranks"),
+        (load(headless=(3,)), "ranks"),
         (load(unit_keys=()), "keys"),
     ],
 )

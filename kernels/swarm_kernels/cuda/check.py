@@ -17,6 +17,7 @@ from swarm_kernels.backend import (
     Recorder,
     Routing,
     Run,
+    Silent,
     State,
     pages_for,
 )
@@ -63,7 +64,7 @@ class Check:
             start = end
 
 
-def _echo(parts: NDArray[Any]) -> int:
+def _echo(parts: NDArray[Any], _: Silent) -> int:
     """Another device with the same partial sums."""
     parts[1] = parts[0]
     return 2

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from swarm_kernels.backend import Batch, Capacity, Gather
+from swarm_kernels.backend import Batch, Capacity, Gather, Silent
 from swarm_kernels.cuda.card import Call, Card, Gemm, Most
 from swarm_kernels.cuda.memory import CardMemory, whole
 from swarm_kernels.program import Recorded, RecordedProgram
@@ -53,9 +53,9 @@ class CudaProgram(RecordedProgram):
         jobs = max(each.job_count.item() for each in self._step.caches.values())
         self._graphs = self._graphs_for(self._size(rows, len(batch.output_rows), jobs))
 
-    def _exchange(self, parts: NDArray[Any], gather: Gather) -> None:
+    def _exchange(self, parts: NDArray[Any], silent: Silent, gather: Gather) -> None:
         self._memory.fetch(parts[self._recorded.rank])
-        super()._exchange(parts, gather)
+        super()._exchange(parts, silent, gather)
         for array in *parts[: self._part_count[0]], self._step.parts:
             self._memory.send(array)
 
