@@ -83,8 +83,8 @@ class Costs:
         seconds = self.traffic.errand_seconds(group, lead)
         attending = self.work.attention_bytes / self.survey.speeds[group[lead]].read_bytes_per_second
         saved = attending * np.array([self.survey.devices[each].throttled for each in group])
-        least = np.minimum(seconds, seconds[lead])
-        return np.where(seconds - saved > least, seconds - saved, least)
+        left: Floats = np.maximum(seconds - saved, np.minimum(seconds, seconds[lead]))
+        return left
 
     def times(self, layout: Layout) -> Times:
         """All stages take a step together, so each step of a prompt lasts as long as its slowest stage."""

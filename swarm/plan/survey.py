@@ -1,8 +1,7 @@
 """What the planner knows of the devices and the links between them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass, field, replace
-from itertools import starmap
+from dataclasses import astuple, dataclass, field
 from typing import Self
 
 import numpy as np
@@ -12,7 +11,6 @@ from swarm.plan.plan import Device
 
 ROOT = -1  # stands for the root where a device's index would
 PROMPT_TOKENS, NEW_TOKENS = 500, 300  # the job whose time a plan minimises
-_NOISE = 0.08  # how far the timings of one device stray from their median
 
 
 @dataclass(frozen=True)
@@ -49,14 +47,6 @@ class Survey:
         """In place of measuring."""
         links = {(ROOT, index): ASSUMED_LINK for index in range(len(devices))}
         return cls(tuple(devices), (ASSUMED_SPEED,) * len(devices), links)
-
-    def steadied(self) -> Self:
-        """Devices of one kind whose timings differ by no more than noise get one speed, lest noise decide."""
-        kinds = [(device.kind, device.threads) for device in self.devices]
-        timed = np.array([astuple(speed) for speed in self.speeds])
-        usual = np.array([np.median(timed[[kind == mine for kind in kinds]], axis=0) for mine in kinds])
-        steady = np.where(abs(timed / usual - 1) <= _NOISE, usual, timed)
-        return replace(self, speeds=tuple(starmap(Speed, steady.tolist())))
 
     def link_table(self) -> NDArray[np.float64]:
         """(round trip, message, seconds a byte) by two ends, of which the root is the last.

@@ -7,6 +7,7 @@ from dataclasses import replace
 from swarm.plan.memory import RUNTIME_BYTES
 from swarm.plan.plan import Device
 from swarm.plan.survey import ASSUMED_SPEED, ROOT, LinkSpeed, Speed, Survey
+from swarm.plan.twins import laggards, steadied
 from swarm.root.threads import at_once
 from swarm.wire.address import Address
 from swarm.wire.link import Link
@@ -20,7 +21,8 @@ _ALL_PAIRS_ENDS = 8
 class Surveyor:
     def __init__(self, links: Sequence[Link], devices: Sequence[Device], note: Callable[[str], None]) -> None:
         self._links, self._devices, self._note = links, list(devices), note
-        self._speeds = [ASSUMED_SPEED] * len(devices)
+        self._known: dict[int, dict[str, Speed]] = {}  # by device and format
+        self._fresh: dict[int, tuple[str, ...]] = {}  # the formats that were timed just now
         self._together: dict[str, Speed] = {}
 
     def survey(self, mix: Mapping[str, float], afresh: bool = False) -> Survey:
@@ -29,39 +31,56 @@ class Surveyor:
         for index, device in enumerate(self._devices):
             if device.memory_bytes > RUNTIME_BYTES:
                 machines[device.machine].append(index)
-        at_once(self._links, lambda members: self._time_machine(members, mix, afresh), list(machines.values()))
+        at_once(self._links, lambda members: self._time_each(members, mix, afresh), list(machines.values()))
         links: dict[tuple[int, int], LinkSpeed] = {}
         ends = [ROOT, *sorted(range(len(self._devices)), key=lambda index: self._devices[index].address)]
         for pairs in rounds(ends):
             links |= zip(pairs, at_once(self._links, self._time_link, pairs), strict=True)
-        return Survey(tuple(self._devices), tuple(self._speeds), links, self._together).steadied()
+        doubtful = laggards(self._devices, self._speeds(mix)) & self._fresh.keys()
 
-    def _time_machine(self, members: list[int], mix: Mapping[str, float], afresh: bool) -> None:
-        """One worker at a time and then all at once, which shows how far they compete for cores and memory."""
-        devices, (main, *_) = [self._devices[index] for index in members], mix
-        idle, alone = not any(device.busy for device in devices), []
-        for index, device in zip(members, devices, strict=True):
-            known = self._ask(index, tuple(mix))
-            if idle and (missing := tuple(format for format in mix if afresh or format not in known)):
-                self._note(f"Timing {device.name} on {', '.join(missing)}")
+        def conclude(members: list[int]) -> None:
+            for index in doubtful.intersection(members):  # something may have disturbed it, and it keeps the better
+                self._known[index] |= self._ask(index, self._fresh[index], seconds=TIMING_SECONDS)
+            if len(members) > 1:
+                self._time_together(members, mix)
+
+        at_once(self._links, conclude, list(machines.values()))
+        return Survey(tuple(self._devices), steadied(self._devices, self._speeds(mix)), links, self._together)
+
+    def _time_each(self, members: list[int], mix: Mapping[str, float], afresh: bool) -> None:
+        """The workers of one machine, one at a time."""
+        for index in members:
+            name, known = self._devices[index].name, self._ask(index, tuple(mix))
+            if self._are_idle(members) and (missing := tuple(each for each in mix if afresh or each not in known)):
+                self._note(f"Timing {name} on {', '.join(missing)}")
                 known |= self._ask(index, missing, seconds=TIMING_SECONDS, afresh=afresh)
-            if known:
-                self._speeds[index] = _blend(known, mix)
-            else:
-                self._note(f"{device.name} was never timed on {main} and its machine is busy, so its speed is a guess")
-            alone.append(known.get(main, ASSUMED_SPEED))
-        if len(members) == 1:
-            return
+                self._fresh[index] = missing
+            if not known:
+                main = next(iter(mix))
+                self._note(f"{name} was never timed on {main} and its machine is busy, so its speed is a guess")
+            self._known[index] = known
+
+    def _time_together(self, members: list[int], mix: Mapping[str, float]) -> None:
+        """This shows how far they compete for cores and memory."""
+        devices, (main, *_), speeds = [self._devices[index] for index in members], mix, self._speeds(mix)
         company = " ".join(sorted(device.setup for device in devices))
         crowded = [self._ask(index, (main,), company) for index in members]
-        if idle and not all(crowded):
+        if self._are_idle(members) and not all(crowded):
             crowded = at_once(self._links, lambda index: self._ask(index, (main,), company, TIMING_SECONDS), members)
         if all(crowded):
-            whole, parts, kept = _sum([self._speeds[i] for i in members]), _sum(alone), _sum([c[main] for c in crowded])
+            whole, kept = _sum([speeds[index] for index in members]), _sum([each[main] for each in crowded])
+            parts = _sum([self._known[index].get(main, ASSUMED_SPEED) for index in members])
             self._together[devices[0].machine] = Speed(
                 whole.read_bytes_per_second * kept.read_bytes_per_second / parts.read_bytes_per_second,
                 whole.macs_per_second * kept.macs_per_second / parts.macs_per_second,
             )
+
+    def _are_idle(self, members: list[int]) -> bool:
+        return not any(self._devices[index].busy for index in members)
+
+    def _speeds(self, mix: Mapping[str, float]) -> list[Speed]:
+        known = (self._known.get(index) for index in range(len(self._devices)))
+        return [_blend(each, mix) if each else ASSUMED_SPEED for each in known]
 
     def _ask(
         self, index: int, formats: tuple[str, ...], company: str = "", seconds: float = 0.0, afresh: bool = False

@@ -63,7 +63,8 @@ class Profile:
                 speed = self._time(self.threads, format, seconds)
             else:
                 speed = self._pick_threads(format, seconds)
-            self._keep(astuple(speed), format, company)
+            earlier = self._recall(format, company) or (0, 0)  # a disturbance can only have slowed either
+            self._keep(list(map(max, astuple(speed), earlier)), format, company)
 
     def forget(self) -> None:
         self._notes.clear()

@@ -17,7 +17,8 @@ from swarm.plan.memory import RUNTIME_BYTES
 from swarm.plan.plan import Pool
 from swarm.plan.planner import Goal, NoRoomError, make_plan
 from swarm.plan.shares import whole_share
-from swarm.plan.survey import UNREACHABLE, Speed
+from swarm.plan.survey import UNREACHABLE, Speed, Survey
+from swarm.plan.twins import steadied
 from swarm.plan.units import units
 from swarm.root.planning import Planning
 from swarm_kernels.backend import Routing
@@ -180,9 +181,9 @@ def test_a_plan_is_slower_than_none_of_its_devices_on_prompts_or_when_decoding(s
 def test_noise_in_the_timings_of_twins_does_not_choose_the_far_one(factor, kind, chosen):
     survey = swarm({"kind": "laptop"}, {"kind": "laptop", "link": "wifi"})
     near, far = survey.speeds[0], Speed(*(factor * each for each in vars(survey.speeds[0]).values()))
-    survey = replace(survey, devices=(survey.devices[0], replace(survey.devices[1], kind=kind)), speeds=(near, far))
-    cut_off = replace(survey, links={**survey.links, (0, 1): UNREACHABLE})
-    assert stages(make_plan(goal_for(LLAMA_8B), cut_off.steadied()).plan) == [[chosen]]
+    devices, links = (survey.devices[0], replace(survey.devices[1], kind=kind)), {**survey.links, (0, 1): UNREACHABLE}
+    plan = make_plan(goal_for(LLAMA_8B), Survey(devices, steadied(devices, (near, far)), links)).plan
+    assert stages(plan) == [[chosen]]
 
 
 def test_a_slow_link_leaves_a_device_out_and_says_so():

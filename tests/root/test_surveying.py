@@ -2,8 +2,9 @@
 
 import socket
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import astuple, replace
 from itertools import combinations
+from operator import ge
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from support.tiny import write_llama
 from swarm import Swarm
 from swarm.options import Options
 from swarm.plan.plan import Device
-from swarm.plan.survey import ASSUMED_SPEED, ROOT, UNREACHABLE, LinkSpeed, Survey
+from swarm.plan.survey import ASSUMED_SPEED, ROOT, UNREACHABLE, LinkSpeed, Speed, Survey
 from swarm.root.crew import Crew
 from swarm.root.surveying import Surveyor, rounds
 
@@ -41,6 +42,24 @@ def test_speeds_are_remembered_and_links_never_are(pair):
     assert sorted(map(sorted, first.links)) == [[ROOT, 0], [ROOT, 1], [0, 1]]
     assert all(second.links[ends] not in (link, UNREACHABLE) for ends, link in first.links.items())
     assert survey(pair[:1], afresh=True)[0].speeds[0] != first.speeds[0]
+
+
+def test_a_worker_that_was_disturbed_while_timed_is_timed_again_and_keeps_the_better(monkeypatch):
+    """The first answer of one twin arrives a thousand times too low."""
+    ask, timings = Surveyor._ask, []
+
+    def disturbed(self, index, formats, company="", seconds=0.0, afresh=False):
+        answer = ask(self, index, formats, company, seconds, afresh)
+        if seconds and not company:
+            timings.append((index, answer["q8_0"]))
+        return {"q8_0": Speed(1e6, 1e6)} if seconds and len(timings) == 2 else answer
+
+    monkeypatch.setattr(Surveyor, "_ask", disturbed)
+    with daemon("one") as one, daemon("two") as two:
+        found, _ = survey(addresses(one, two), afresh=True)
+    assert [index for index, _ in timings] == [0, 1, 1]
+    assert all(map(ge, astuple(timings[2][1]), astuple(timings[1][1])))
+    assert found.speeds[1].read_bytes_per_second > 1e7
 
 
 def test_a_damaged_memory_is_measured_again(pair, swarm_home):
