@@ -28,7 +28,7 @@ _LIMITS_MB = 850, 700, 600
 
 
 def unequal(lab: Lab) -> Iterator[Row]:
-    for case in half_core, plain_core, slow_link, far_link, tight_memory:
+    for case in half_core, plain_core, gigabit_link, slow_link, far_link, tight_memory:
         yield from case(lab)
 
 
@@ -48,6 +48,11 @@ def plain_core(lab: Lab) -> Iterator[Row]:
     with Network() as network:
         portable = "env", "SWARM_ISA=portable"
         yield from _add_one(lab, "a core and one without AVX2 kernels", network, network.host(), portable)
+
+
+def gigabit_link(lab: Lab) -> Iterator[Row]:
+    with Network() as network:
+        yield from _add_one(lab, "two cores at 1 Gbit/s", network, network.host(mbit_per_second=1000))
 
 
 def slow_link(lab: Lab) -> Iterator[Row]:

@@ -1,6 +1,6 @@
 """What a kind of device must offer: memory for weights, and a recorder whose operations it can replay."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -34,6 +34,9 @@ Gather = Callable[[NDArray[Any], Silent], int]
 
 Returns how many leading parts now add up to the total: all of them, or one if it summed them on the way.
 """
+
+Running = Generator[tuple[NDArray[Any], Silent], int, NDArray[np.float32]]
+"""A step that pauses at each all-reduce. It yields what a `Gather` takes, and must be sent what that returns."""
 
 
 @dataclass(frozen=True)
@@ -85,12 +88,14 @@ class Capacity:
     exact: bool  # float32 KV cache and partial sums, instead of 16 bits
     window: int = 0  # of the model. Layers with a window have a KV cache of their own
     recurrent: bool = False  # the model has delta-net layers
+    step_rows: int = 0  # if the program runs only a part of each step: the rows of the whole
 
     @property
     def window_pages(self) -> int:
         """A step's rows, and a window for each sequence of a usual length that `pages` can hold."""
         sequences = -(-self.pages // pages_for(min(self.context, _USUAL_SEQUENCE_TOKENS)))
-        return min(self.pages, pages_for(self.rows) + sequences * (pages_for(self.window) + 1)) if self.window else 0
+        wanted = pages_for(self.step_rows or self.rows) + sequences * (pages_for(self.window) + 1)
+        return min(self.pages, wanted) if self.window else 0
 
     @property
     def slots(self) -> int:
@@ -160,6 +165,8 @@ class Batch:
 class Program(Protocol):
     def run(self, batch: Batch, gather: Gather, seconds: dict[str, float] | None = None) -> NDArray[np.float32]:
         """The result stays valid until the next run. Adds the time of each kind of operation to `seconds`, if given."""
+
+    def start(self, batch: Batch, seconds: dict[str, float] | None = None) -> Running: ...
 
 
 class Recorder(Protocol[Rows, Operand]):
@@ -244,6 +251,9 @@ class Recorder(Protocol[Rows, Operand]):
         """No rows so far are read again, but those of `inputs` and `keep_output_rows`. Their memory may be reused."""
 
     def finish(self, result: Rows) -> Program: ...
+
+    def begin_again(self) -> None:
+        """For a second program of the same work. It has buffers of its own, and the first's KV cache and states."""
 
 
 class Backend(Protocol[Rows, Weights]):

@@ -1,6 +1,7 @@
 """A recorded forward pass, and what running it is on every kind of device."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Generator
 from dataclasses import dataclass
 from functools import cache
 from itertools import groupby, zip_longest
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from swarm_kernels.backend import Batch, Gather, Routing, Silent
+from swarm_kernels.backend import Batch, Gather, Routing, Running, Silent
 from swarm_kernels.step import StepBuffers
 
 
@@ -76,12 +77,22 @@ class RecordedProgram(ABC):
         ]
 
     def run(self, batch: Batch, gather: Gather, seconds: dict[str, float] | None = None) -> NDArray[np.float32]:
+        running = self.start(batch, seconds)
+        try:
+            pause = next(running)
+            while True:
+                pause = running.send(gather(*pause))
+        except StopIteration as end:
+            result: NDArray[np.float32] = end.value
+            return result
+
+    def start(self, batch: Batch, seconds: dict[str, float] | None = None) -> Running:
         self._load(batch)
         first = 0
         for end, used, silent in self._pauses:
             self._replay(first, end) if seconds is None else self._time(first, end, seconds)
             if rows := used[0]:
-                self._exchange(self._parts(rows), silent, gather)
+                yield from self._exchange(self._parts(rows), silent)
             first = end
         end = len(self._operations)
         self._replay(first, end) if seconds is None else self._time(first, end, seconds)
@@ -95,8 +106,8 @@ class RecordedProgram(ABC):
                 raise ValueError("a step lacks its side inputs")
             self._recorded.side_inputs[: len(side), :width] = side[:, :width]
 
-    def _exchange(self, parts: NDArray[Any], silent: Silent, gather: Gather) -> None:
-        self._part_count[0] = gather(parts, silent)
+    def _exchange(self, parts: NDArray[Any], silent: Silent) -> Generator[tuple[NDArray[Any], Silent], int, None]:
+        self._part_count[0] = yield parts, silent
 
     def _time(self, first: int, end: int, seconds: dict[str, float]) -> None:
         for kind, alike in groupby(each.kind for each in self._operations[first:end]):

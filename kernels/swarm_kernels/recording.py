@@ -29,7 +29,12 @@ class Recording(ABC):
     _narrowing: dict[str, Any]  # the constants of the kernels that round partial sums
 
     def __init__(self, width: int, capacity: Capacity, rank: int, devices: int) -> None:
-        self._width, self._capacity, self._rank = width, capacity, rank
+        self._width, self._capacity, self._rank, self._devices = width, capacity, rank, devices
+        self._lasting: list[Any] = []
+        self.begin_again()
+
+    def begin_again(self) -> None:
+        width, capacity, devices, self._lasting_used = self._width, self._capacity, self._devices, 0
         self._step = StepBuffers(capacity)
         self._one_group = np.array([0, 0, capacity.rows], np.int64), self._step.one
         self._inputs = Rows(zeros((capacity.rows, padded(width))), self._step.rows)
@@ -130,7 +135,7 @@ class Recording(ABC):
         queries, keys, values = (each.reshape(-1, heads.size, taps) for each in weights.filters)
         filters = np.hstack([queries[kv_heads], keys[kv_heads], values]).mT.copy()  # (heads, taps, 3 * size)
         sources = np.array(list(zip(kv_heads, weights.columns, strict=True)), np.int64)
-        slots = self._memory(self._capacity.slots * heads.count * state_floats(heads.size, taps), np.float32)
+        slots = self._lasting_memory(self._capacity.slots * heads.count * state_floats(heads.size, taps), np.float32)
         self._recur(
             heads, taps, step.job_count,
             slots, query.data, key.data, value.data, decay.data, write.data, out.data, filters, weights.rates, sources,
@@ -186,7 +191,7 @@ class Recording(ABC):
         """A page holds all its layers, so a cache grows page by page. An odd stride spreads it over CPU caches."""
         strides = {window: size | 2048 for window, size in self._page_sizes.items()}
         sizes = {window: len(self._step.caches[window].pages) * stride for window, stride in strides.items()}
-        caches = {window: self._memory(size, self._cache.dtype) for window, size in sizes.items()}
+        caches = {window: self._lasting_memory(size, self._cache.dtype) for window, size in sizes.items()}
         for operation, window, start in self._cache_users:
             operation.arguments[:2] = caches[window][start:], strides[window]
         width = max((columns.stop for _, columns in self._side_users), default=0)
@@ -203,6 +208,13 @@ class Recording(ABC):
         if key not in self._buffers:
             self._buffers[key] = zeros(shape, dtype)
         return self._buffers[key]
+
+    def _lasting_memory(self, count: int, dtype: DTypeLike) -> Any:
+        """For what outlives a step. A second recording asks for the same in the same order, and so shares it."""
+        if self._lasting_used == len(self._lasting):
+            self._lasting.append(self._memory(count, dtype))
+        self._lasting_used += 1
+        return self._lasting[self._lasting_used - 1]
 
     def _rows(self, like: Rows, width: int) -> Rows:
         return Rows(self._buffer((len(like.data), padded(width)), np.float32), like.used, like.routes)

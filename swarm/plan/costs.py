@@ -12,10 +12,12 @@ from swarm.plan.memory import RUNTIME_BYTES
 from swarm.plan.survey import NEW_TOKENS, PROMPT_TOKENS, Survey
 from swarm.plan.traffic import Group, Traffic
 from swarm.plan.work import ATTENTION, CACHE, FEED_FORWARD, MACS, READS, SCRATCH, WEIGHTS, Floats, Work
+from swarm.wire.routes import LEAST_HALVED_ROWS
 
 PIPELINE_ROWS = 64  # of a step through several stages: few, so that a prompt keeps them all busy
 
 _CLEAR_GAIN = 0.95
+_HIDDEN = 0.8  # of the time of sums that travel beside computing; TLS and TCP take the rest from the same cores
 _STRAGGLING = 0.05  # the slowest of a group is this much later than its mean, for each doubling of the group
 _THROTTLED_PACE = 0.5  # of its decoding speed, if each all-reduce waits for it: messages use up its quota too
 
@@ -93,8 +95,7 @@ class Costs:
         for part in layout:
             prompt, token = self.device_seconds(part, layout)
             busy, waiting = self._decoding(part, token, last := part is layout[-1])
-            talking = self.traffic.step_seconds(part.devices, len(part.layers), rows, last)
-            step_seconds.append(rows * _slowest(part, prompt) + talking)
+            step_seconds.append(self._prompt_step_seconds(part, rows * prompt, rows, last))
             computing, network = computing + busy, network + waiting
         beats = range(1, steps + len(layout))
         return Times(sum(max(step_seconds[max(0, beat - steps) : beat]) for beat in beats), computing, network)
@@ -104,6 +105,17 @@ class Costs:
 
     def _phases(self, part: Part) -> Floats:
         return self.work.phases(part.layers, part.weights, part.lead)
+
+    def _prompt_step_seconds(self, part: Part, seconds: Floats, rows: float, last: bool) -> float:
+        """In a large step, one half's sums travel while the other half is computed."""
+        group, layers, traffic = part.devices, len(part.layers), self.traffic
+        if len(group) < 2 or rows < LEAST_HALVED_ROWS:
+            return _slowest(part, seconds) + traffic.step_seconds(group, layers, rows, last)
+        sums = 2 * layers * traffic.all_reduce_seconds(group, rows / 2) * np.array([1, self.work.model.all_reduces - 1])
+        hidden = np.minimum(sums, [seconds[each].max(axis=1).sum() for each in (ATTENTION, FEED_FORWARD)]).sum()
+        return float(
+            _slowest(part, seconds) + traffic.step_seconds(group, 0, rows, last) + sums.sum() - _HIDDEN * hidden
+        )
 
     def _decoding(self, part: Part, seconds: Floats, last: bool) -> tuple[float, float]:
         """A token's time in computing, and on the network. Messages to and from a lead travel while it computes."""

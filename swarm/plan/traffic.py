@@ -6,7 +6,7 @@ import numpy as np
 
 from swarm.plan.survey import ROOT, Survey
 from swarm.plan.work import Floats, Work
-from swarm.wire.mesh import ONE_HOP_BYTES
+from swarm.wire.routes import ONE_HOP_BYTES
 
 _SLEEPING_MESSAGES = 2  # a device under a quota sleeps at each all-reduce, and waking costs as much as a message
 _STEP_MESSAGES = 3  # the Python in a worker's step and in the root's handling of it, counted in small messages

@@ -1,41 +1,24 @@
 """The all-reduce among the workers of a stage."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial, reduce
-from itertools import pairwise
+from collections import deque
+from collections.abc import Callable, Mapping
+from functools import reduce
 from select import select
 from time import perf_counter, sleep
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from swarm.wire.codec import PartialFrame
 from swarm.wire.link import Link, LinkError
+from swarm.wire.routes import Hop, Route
 from swarm_kernels.backend import Silent
 
 SPIN_SECONDS = 0.003  # a wake-up costs more than most waits take
-ONE_HOP_BYTES = 1 << 16
-_HELD_BYTES = 1 << 14  # a larger part would delay the one that it waits for by more than a message costs
 _NOTHING = memoryview(b"")
 _NAP_SECONDS = 0.25  # a thread that waits wakes this often, so that it can be told from one that is frozen
 _yield_core: Callable[[], None] = getattr(os, "sched_yield", lambda: sleep(0))
-
-
-class _Part(NamedTuple):
-    """One that goes to a peer, or comes from it."""
-
-    link: Link
-    frame: PartialFrame
-    data: memoryview
-
-
-class _Hop(NamedTuple):
-    sent: list[_Part]
-    received: list[_Part]
-    held: Sequence[_Part] = ()  # until the next hop
-    zeros: Sequence[NDArray[Any]] = ()  # the parts of silent peers
 
 
 class Mesh:
@@ -44,13 +27,11 @@ class Mesh:
     ) -> None:
         """A failure of the `root` link ends any wait too."""
         self._rank, self._peers, self._watched, self.exchanges = rank, peers, [root] if root else [], 0
-        self._parts = self._summed = self._signed = self._unsigned = np.empty(0)
-        self._infinity = self._minus_infinity = 0
+        self._routes = deque[Route](maxlen=2)  # the halves of a step have one each
         self._unfinished: dict[Link, memoryview] = {}
         self._napped_at = 0.0
-        self._hops: Callable[[Silent], list[_Hop]]
         self._held: dict[Link, bytes] = {}
-        self._spin_seconds = spin_seconds
+        self._spin_seconds, self._aside = spin_seconds, False
         self.waiting_seconds = 0.0  # for sums that had not yet arrived, in all exchanges so far
 
     @property
@@ -64,61 +45,37 @@ class Mesh:
         return sum(link.moved_bytes for link in self._peers.values())
 
     def gather(self, parts: NDArray[Any], silent: Silent) -> int:
-        """See `swarm_kernels.backend.Gather`. Parts are float32, or bfloat16 carried as uint16.
+        """See `swarm_kernels.backend.Gather`. Both kinds of `Route` add in rank order and round once.
 
-        Small parts go to everyone in one hop. Large ones take two hops and far fewer bytes: each worker sums one
-        piece and shares the result. Both routes add in rank order and round once, so they give the same bits.
         A part that is not finite is never sent, so the worker that made it is the only one to raise.
         """
-        if parts is not self._parts:
-            self._route(parts)
-        signed, unsigned = self._signed, self._unsigned  # as integers, infinities and NaNs are the largest of a sign
-        if signed.item(signed.argmax()) >= self._infinity or unsigned.item(unsigned.argmax()) >= self._minus_infinity:
+        route = self._route(parts)
+        if not route.is_finite():
             raise FloatingPointError("a partial sum is nan or infinite")
-        hops = self._hops(silent)
+        hops = route.hops(silent)
         self._exchange(hops[0])
         if len(hops) == 1:
             return len(parts)
-        self._summed[0] = _sum(self._summed)
+        route.summed[0] = _sum(route.summed)
         self._exchange(hops[1])
         return 1
 
-    def _route(self, parts: NDArray[Any]) -> None:
-        self._parts, mine, devices = parts, parts[self._rank], len(parts)
-        self._signed, self._unsigned = mine.view(f"i{mine.itemsize}"), mine.view(f"u{mine.itemsize}")
-        self._infinity, self._minus_infinity = (bits << 8 * (mine.itemsize - 2) for bits in (0x7F80, 0xFF80))
-        if devices < 3 or mine.nbytes <= ONE_HOP_BYTES:
-            self._hops = cache(partial(self._one_hop, self._hop([mine] * devices, list(parts))))
-            return
-        pieces = [slice(*ends) for ends in pairwise(len(mine) * rank // devices for rank in range(devices + 1))]
-        self._summed = parts[:, pieces[self._rank]]
-        hops = [
-            self._hop([mine[piece] for piece in pieces], list(self._summed)),
-            self._hop([self._summed[0]] * devices, [parts[0, piece] for piece in pieces]),
-        ]
-        self._hops = lambda _: hops
+    def gather_aside(self, parts: NDArray[Any], silent: Silent) -> int:
+        """For another thread than the one that computes. It does not spin, and its waiting is not the worker's."""
+        self._aside = True
+        try:
+            return self.gather(parts, Silent(silent.now))  # the next all-reduce is the other half's
+        finally:
+            self._aside = False
 
-    def _hop(self, sources: Sequence[NDArray[Any]], targets: Sequence[NDArray[Any]]) -> _Hop:
-        def parts(arrays: Sequence[NDArray[Any]]) -> list[_Part]:
-            views = ((link, arrays[rank].data.cast("B")) for rank, link in self._peers.items())
-            return [_Part(link, PartialFrame(len(view)), view) for link, view in views]
+    def _route(self, parts: NDArray[Any]) -> Route:
+        for route in self._routes:
+            if route.parts is parts:
+                return route
+        self._routes.appendleft(Route(parts, self._rank, self._peers))
+        return self._routes[0]
 
-        return _Hop(parts(sources), parts(targets))
-
-    def _one_hop(self, whole: _Hop, silent: Silent) -> list[_Hop]:
-        """A silent rank sends nothing, and nobody waits for it.
-
-        One that will be silent next has no work until that all-reduce ends, so it gets both parts in one message.
-        """
-        mute, idle = ({self._peers[rank] for rank in ranks if rank != self._rank} for ranks in silent)
-        if self._rank in silent.next or self._parts[self._rank].nbytes > _HELD_BYTES:
-            idle = set()
-        outgoing = [] if self._rank in silent.now else whole.sent
-        sent, held = ([part for part in outgoing if (part.link in idle) == later] for later in (False, True))
-        received = [part for part in whole.received if part.link not in mute]
-        return [_Hop(sent, received, held, [self._parts[rank] for rank in silent.now])]
-
-    def _exchange(self, hop: _Hop) -> None:
+    def _exchange(self, hop: Hop) -> None:
         number = self.exchanges = self.exchanges + 1
         unfinished = {}
         for link, frame, data in hop.sent:
@@ -141,11 +98,11 @@ class Mesh:
         for part in hop.zeros:
             part.fill(0)
 
-    def _finish(self, hop: _Hop, unfinished: dict[Link, memoryview]) -> None:
+    def _finish(self, hop: Hop, unfinished: dict[Link, memoryview]) -> None:
         """Reads while it writes, or two large frames would wait for each other."""
         started = perf_counter()
         while unfinished:
-            if perf_counter() - started < self._spin_seconds:
+            if perf_counter() - started < self._spin_seconds and not self._aside:
                 _yield_core()
             else:
                 self._sleep(hop, unfinished)
@@ -154,9 +111,10 @@ class Mesh:
                 unfinished[link] = link.read_into(space)
                 if not (unfinished[link] or link.sending):
                     del unfinished[link]
-        self.waiting_seconds += perf_counter() - started
+        if not self._aside:
+            self.waiting_seconds += perf_counter() - started
 
-    def _sleep(self, hop: _Hop, unfinished: dict[Link, memoryview]) -> None:
+    def _sleep(self, hop: Hop, unfinished: dict[Link, memoryview]) -> None:
         for link, frame, _ in hop.received:  # the rest of a frame of another size may never come
             if link in unfinished and not frame.belongs_to(self.exchanges, len(unfinished[link])):
                 raise LinkError(link, "is out of step")

@@ -25,6 +25,7 @@ def _conditions(load: Load) -> Iterator[tuple[bool, str]]:
     yield load.rank in ranks and all(rank in ranks and rank != load.rank for rank in load.dial), "ranks"
     yield set(load.headless) < set(ranks) and not (share.has_heads and load.rank in load.headless), "ranks"
     yield 0 < capacity.output_rows <= capacity.rows and capacity.pages > 0 and capacity.context > 0, "capacity"
+    yield not capacity.step_rows, "capacity"
     yield (
         model.width > 0 and model.layer_embedding >= 0 and _within(share.vocabulary, model.vocabulary),
         "width or vocabulary",

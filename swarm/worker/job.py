@@ -1,20 +1,25 @@
 """One plan's work on a worker: its weights, its program, its peers and then its steps."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from swarm.model.forward import ForwardPass
 from swarm.wire.link import Link
 from swarm.wire.mesh import Mesh
 from swarm.wire.messages import Connect, Hello, Load, Loaded, Missing, Ready
+from swarm.wire.routes import LEAST_HALVED_ROWS
 from swarm.wire.tls import Tls
 from swarm.worker.activity import Activity
+from swarm.worker.halves import half_capacity
+from swarm.worker.overlap import Overlap
 from swarm.worker.peers import Arrivals, connect_peers
 from swarm.worker.profile import Profile
 from swarm.worker.reporting import reporting_to
 from swarm.worker.stepper import Stepper
 from swarm.worker.store import UnitStore
 from swarm.worker.weights import ShareWeights
+from swarm_kernels.backend import Backend, Program
 
 
 class Session(NamedTuple):
@@ -41,13 +46,24 @@ class Job:
             root.send(Missing(missing))
             weights.receive(root, missing)
             activity.phase = "compiling"
-            ops = backend.record(load.model.width, load.capacity, load.rank, len(load.peers))
-            forward = ForwardPass(ops, load.model, weights.matrices, load.vectors, load.capacity.context, load.headless)
-            program = ops.finish(forward(load.share))
+            first, *second = _record(load, backend, weights)
             activity.phase = "connecting"
             root.send(Loaded())
             root.receive(Connect)
             peers = connect_peers(load, root, tls, self.arrivals, links)
             activity.mesh, activity.phase = Mesh(load.rank, peers, root, spin_seconds), "idle"
             root.send(Ready())
+            program = Overlap(first, second[0], load.capacity.window, activity.mesh) if second else first
             Stepper(load, program, activity).serve(root)
+
+
+def _record(load: Load, backend: Backend[Any, Any], weights: ShareWeights) -> Iterator[Program]:
+    """Two programs, if large steps are to overlap their all-reduces."""
+    overlaps = len(load.peers) > 1 and load.capacity.rows >= LEAST_HALVED_ROWS
+    capacity = half_capacity(load.capacity) if overlaps else load.capacity
+    ops = backend.record(load.model.width, capacity, load.rank, len(load.peers))
+    forward = ForwardPass(ops, load.model, weights.matrices, load.vectors, capacity.context, load.headless)
+    yield ops.finish(forward(load.share))
+    if overlaps:
+        ops.begin_again()
+        yield ops.finish(forward(load.share))

@@ -11,13 +11,14 @@ from swarm.generation.candidates import select
 from swarm.wire.link import Link
 from swarm.wire.messages import Ask, AskUsage, Load, Message, Result, Step, Usage
 from swarm.worker.activity import Activity
+from swarm.worker.overlap import Overlap
 from swarm_kernels.backend import Gather, Program, Silent
 
 _NOTHING = np.empty((0, 0), np.float32)
 
 
 class Stepper:
-    def __init__(self, load: Load, program: Program, activity: Activity) -> None:
+    def __init__(self, load: Load, program: Program | Overlap, activity: Activity) -> None:
         self._load, self._program, self._activity, self._mesh = load, program, activity, activity.mesh
         self._is_last = load.share.layer_numbers.stop == len(load.model.layers)
         self._logits, self._memory_bytes = _NOTHING, activity.used_bytes()

@@ -40,10 +40,19 @@ def test_layers_that_share_keys_are_never_parted(tmp_path, trio):
 
 
 @pytest.mark.parametrize(
-    ("family", "split"),
-    [("qwen3.5", "pipeline"), ("qwen3.5-moe", "tensor"), ("gemma4-small", "pipeline"), ("gpt-oss-mxfp4", "tensor")],
+    ("family", "split", "rows"),
+    [
+        ("qwen3.5", "pipeline", 48),
+        ("qwen3.5-moe", "tensor", 48),
+        ("qwen3.5", "tensor", 160),
+        ("gemma4-small", "pipeline", 48),
+        ("gemma4-small", "tensor", 160),
+        ("gpt-oss-mxfp4", "tensor", 48),
+    ],
 )
-def test_crowded_requests_with_drafts_get_their_solo_answers(tmp_path, trio, change_plans, monkeypatch, family, split):
+def test_crowded_requests_with_drafts_get_their_solo_answers(
+    tmp_path, trio, change_plans, monkeypatch, family, split, rows
+):
     """Prefixes are shared, some callers leave early, pages and slots run out, and drafts go wrong anywhere."""
     chance, model = random.Random(0), write_family(tmp_path, family)
     openings = [chance.choices(range(250), k=length) for length in (0, 70, 130)]
@@ -64,7 +73,8 @@ def test_crowded_requests_with_drafts_get_their_solo_answers(tmp_path, trio, cha
             yield request, tuple(draft)
 
     monkeypatch.setattr(Speculator, "propose", lambda *arguments: dict(propose(*arguments)))
-    change_plans(pages=17, rows=48, output_rows=32)
+    monkeypatch.setattr("swarm.generation.scheduler.PROMPT_ROWS_BESIDE_ANSWERS", rows)
+    change_plans(pages=17, rows=rows, output_rows=32)
     with Swarm(model, **settings) as llm, ThreadPoolExecutor(8) as users:
 
         def ask(prompt, pieces):

@@ -38,7 +38,7 @@ def total(parts):
 @pytest.mark.parametrize(("dtype", "carried"), [(np.float32, np.float32), (bfloat16, np.uint16)])
 @pytest.mark.parametrize(("one_hop_bytes", "parts_left"), [(1 << 30, 3), (0, 1)], ids=["one hop", "two hops"])
 def test_all_get_the_sum_of_16_mb_parts_in_rank_order(links, monkeypatch, dtype, carried, one_hop_bytes, parts_left):
-    monkeypatch.setattr("swarm.wire.mesh.ONE_HOP_BYTES", one_hop_bytes)
+    monkeypatch.setattr("swarm.wire.routes.ONE_HOP_BYTES", one_hop_bytes)
     shape = 3, (16 << 20) // np.dtype(dtype).itemsize
     numbers = (np.random.default_rng(0).standard_normal(shape, np.float32) ** 3 * 1e5).astype(dtype)
 

@@ -4,14 +4,13 @@ A graph's launches have fixed sizes. So there are graphs for each power of two o
 them, and their blocks beyond the step's own rows end at once.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
-from swarm_kernels.backend import Batch, Capacity, Gather, Silent
+from swarm_kernels.backend import Batch, Capacity, Running, Silent
 from swarm_kernels.cuda.card import Call, Card, Gemm, Most
 from swarm_kernels.cuda.memory import CardMemory, whole
 from swarm_kernels.program import Recorded, RecordedProgram
@@ -40,8 +39,8 @@ class CudaProgram(RecordedProgram):
         for bit in range(capacity.rows.bit_length() + 1):  # now, so that no step waits for the compiler
             card.prepare(self._calls(self._size(1 << bit, 1 << bit, 1), 0, len(self._operations)))
 
-    def run(self, batch: Batch, gather: Gather, seconds: dict[str, float] | None = None) -> NDArray[np.float32]:
-        result = super().run(batch, gather, seconds)
+    def start(self, batch: Batch, seconds: dict[str, float] | None = None) -> Running:
+        result = yield from super().start(batch, seconds)
         self._memory.fetch(result)
         return result
 
@@ -53,9 +52,9 @@ class CudaProgram(RecordedProgram):
         jobs = max(each.job_count.item() for each in self._step.caches.values())
         self._graphs = self._graphs_for(self._size(rows, len(batch.output_rows), jobs))
 
-    def _exchange(self, parts: NDArray[Any], silent: Silent, gather: Gather) -> None:
+    def _exchange(self, parts: NDArray[Any], silent: Silent) -> Generator[tuple[NDArray[Any], Silent], int, None]:
         self._memory.fetch(parts[self._recorded.rank])
-        super()._exchange(parts, silent, gather)
+        yield from super()._exchange(parts, silent)
         for array in *parts[: self._part_count[0]], self._step.parts:
             self._memory.send(array)
 
