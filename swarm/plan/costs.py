@@ -16,7 +16,8 @@ from swarm.wire.routes import LEAST_HALVED_ROWS
 
 PIPELINE_ROWS = 64  # of a step through several stages: few, so that a prompt keeps them all busy
 
-_CLEAR_GAIN = 0.95
+_CLEAR_GAIN = 0.95  # of a job's time
+_HALVING_BYTES = 10_000_000  # a second program and a thread, for the halves of a large step
 _HIDDEN = 0.8  # of the time of sums that travel beside computing; TLS and TCP take the rest from the same cores
 _STRAGGLING = 0.05  # the slowest of a group is this much later than its mean, for each doubling of the group
 _THROTTLED_PACE = 0.5  # of its decoding speed, if each all-reduce waits for it: messages use up its quota too
@@ -67,7 +68,8 @@ class Costs:
 
     def overhead_bytes(self, group: Group) -> float:
         """The runtime, and the partial sums of a step: each device's, and the frames that carry them."""
-        return RUNTIME_BYTES + (len(group) + 4) * self.work.capacity.rows * self.traffic.sum_bytes
+        halving = _HALVING_BYTES if len(group) > 1 else 0
+        return RUNTIME_BYTES + halving + (len(group) + 4) * self.work.capacity.rows * self.traffic.sum_bytes
 
     def device_seconds(self, part: Part, layout: Layout) -> tuple[Floats, Floats]:
         """(phases, devices) for a prompt's token, when all stages work at once, and for a decoded one."""
@@ -134,10 +136,9 @@ class Costs:
 
 
 def _slowest(part: Part, seconds: Floats) -> float:
-    """Of (phases, devices). A phase in which one device works has no straggler."""
-    longest = seconds.max(axis=1)
-    alone = 0.0 if part.lead is None else longest[ATTENTION].sum()
-    return float(alone + (longest.sum() - alone) * straggling(part.devices))
+    """Of (phases, devices). A lead sets the pace, so only the others can be late."""
+    late = np.where(np.arange(len(part.devices)) == part.lead, 1, straggling(part.devices))
+    return float((seconds * late).max(axis=1).sum())
 
 
 def crowded_speeds(survey: Survey, devices: Group) -> Floats:

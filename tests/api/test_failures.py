@@ -85,14 +85,14 @@ def test_a_worker_with_too_little_memory(tiny):
         Swarm(tiny, workers=addresses(small))
 
 
-@pytest.mark.parametrize("quant", ["none", "q8", "q4"])
+@pytest.mark.parametrize(("quant", "length"), [("none", 5), ("q8", 200), ("q4", 5)])
 @pytest.mark.parametrize("call", [Swarm.generate, Swarm.logits])
 @pytest.mark.parametrize(
     ("tensor", "finder"),
     [("lm_head", "cat"), ("model.layers.0.mlp.down_proj", "(ant|bee|cat)")],
     ids=["output", "layer"],
 )
-def test_a_weight_that_is_nan(tmp_path, trio, tensor, finder, call, quant):
+def test_a_weight_that_is_nan(tmp_path, trio, tensor, finder, call, quant, length):
     file = write_llama(tmp_path, tie_word_embeddings=False) / "model.safetensors"
     weights = load_file(file)
     weights[f"{tensor}.weight"][-1, -1] = np.nan
@@ -101,7 +101,7 @@ def test_a_weight_that_is_nan(tmp_path, trio, tensor, finder, call, quant):
         Swarm(tmp_path, workers=trio, split="tensor", quant=quant) as llm,
         fails(f"^worker {finder} .* nan.* weights are damaged"),
     ):
-        call(llm, "Hello")
+        call(llm, [7] * length)
 
 
 def test_an_error_in_one_request_ends_no_other(tiny, trio, monkeypatch):

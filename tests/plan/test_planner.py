@@ -141,7 +141,8 @@ def test_a_device_added_to_a_large_swarm_never_worsens_its_last_plan(seed):
 def test_shares_follow_speed_until_memory_caps_them():
     def columns(memory):
         fast = {"kind": "raspberry-pi-4", "read_gb_per_second": 8.7, "gmac_per_second": 36, "memory": memory}
-        plan = make_plan(goal_for(LLAMA_8B, context=1024), swarm(fast, {"kind": "raspberry-pi-4"})).plan
+        goal = goal_for(LLAMA_8B, context=1024, split="tensor")
+        plan = make_plan(goal, swarm(fast, {"kind": "raspberry-pi-4"})).plan
         return [len(share.layers[0].columns) for share in plan.shares]
 
     assert columns("8GB") == [14336 * 3 // 4, 14336 // 4]
