@@ -17,13 +17,14 @@ from swarm_kernels.cpu.isa import Isa
 from swarm_kernels.cpu.staging import StagedPanel
 from swarm_kernels.cpu.tiles import Sums, float_heights, heights
 from swarm_kernels.formats.layout import BLOCK_COLUMNS, PANEL_ROWS, IntegerFormat, StepScales
-from swarm_kernels.vector import F32, I8, Pointer, Value, loop, maximum, minimum, tiles, when
+from swarm_kernels.vector import F32, I8, Pointer, Value, constant, loop, maximum, minimum, tiles, when
 
 STREAMS = 4
 _MANY_ROWS = 40
 _STRIDE_COLUMNS, _FLOAT_STRIDE_BYTES = 2048, 32768  # of a panel: it stays in the cache for all the tiles
 _FLOAT_BLOCK_BYTES = 256  # the floats' block, to this file
 _AHEAD_BYTES = 3072  # prefetched, by all the streams that are read together
+_FIRST_ACTIVATION_BYTES = 1024  # prefetched too, since another core may have written them
 SCRATCH_BYTES = STREAMS * _STRIDE_COLUMNS * PANEL_ROWS * 2
 
 Count = TypeVar("Count", int, Value)
@@ -46,6 +47,8 @@ class _Bundle:
         self._block_bytes, self._isa, self._quarter = block_bytes, isa, bundles(panels)
         self.streams = (panels - task.column + self._quarter - 1) // self._quarter
         self.rows = task.end_row - task.first_row
+        for stream in loop(0, self.streams):  # all at once, in case no earlier task has run on into them
+            self.block(stream, constant(0)).prefetch(_AHEAD_BYTES // STREAMS)
 
     def block(self, stream: Value, index: Value) -> Pointer:
         return self._matrix + (self._panel(stream) * self._blocks + index) * self._block_bytes
@@ -113,6 +116,7 @@ def integer_matmul(
 ) -> None:
     bundle = _Bundle(task, matrix, out, panels, blocks, format.block_bytes, isa)
     row_bytes = blocks * format.block_steps * activations.block_bytes(format.group_columns)
+    (x + task.first_row * row_bytes).prefetch(_FIRST_ACTIVATION_BYTES)
     packed = partial(_PackedPanel, bundle, format, isa)
     room = isa.turn_rows if format.block_steps == 1 else isa.turn_rows // 2  # a wide block's scales take registers too
     with when(bundle.rows < _MANY_ROWS):

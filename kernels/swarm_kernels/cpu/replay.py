@@ -34,10 +34,12 @@ from swarm_kernels.vector import (
 # The words of an operation. Its arguments follow them.
 _KERNEL, _ROWS, _ROW_GRAIN, _COLUMNS, _ARGUMENTS = range(5)
 OPERATION_WORDS = 24
+_OPERATIONS_AHEAD = 4  # are prefetched: the weights have swept them out of the caches since the last step
 
 # The words that the threads share, 128 bytes apart. A hand holds its end in the high half and its next task in the low.
+# The word after it is the operation's address, so that a thread fetches one line from the leader's core and not two.
 _STRIDE = 16
-_CURRENT, _UNFINISHED, _HANDS = 0, _STRIDE, 2 * _STRIDE
+_UNFINISHED, _HANDS = _STRIDE, 2 * _STRIDE
 SCRATCH = slice(1, 3)  # its address, and each thread's bytes. It may move while a helper waits for tasks
 
 # A waiting thread spins this often, then yields its core, and a helper then sleeps. It must outlast the root's turn
@@ -65,16 +67,19 @@ def shared_words(threads: int) -> int:
 def lead(task: Task, shared: Pointer, threads: Value, me: Value, operations: Pointer) -> None:
     for index in loop(task.first_row, task.end_row):
         operation = _Operation(operations + index * OPERATION_WORDS)
+        operation.words.prefetch(8 * OPERATION_WORDS, _OPERATIONS_AHEAD * 8 * OPERATION_WORDS)
         tasks = operation.tasks
         alone = (tasks < 2) | threads.equals(1)
         with when(alone):
             for each in loop(0, tasks):
                 operation.run(each, shared, me)
         with when(alone.equals(0)):
-            shared[_CURRENT], shared[_UNFINISHED] = operation.words.address, tasks
+            shared[_UNFINISHED] = tasks
             for thread in loop(0, threads):
                 first, end = (tasks * each // threads for each in (thread, thread + 1))
-                _store(shared + _HANDS + thread * _STRIDE, end << 32 | first)
+                hand = shared + _HANDS + thread * _STRIDE
+                hand[1] = operation.words.address
+                _store(hand, end << 32 | first)
             _take_tasks(shared, threads, me)
             waited = Variable(constant(0))
             for _ in repeat(lambda: _load(shared + _UNFINISHED) > 0):
@@ -114,7 +119,7 @@ def _take_tasks(shared: Pointer, threads: Value, me: Value) -> None:
         for _ in repeat(lambda: _has_tasks(_load(hand))):  # noqa: B023 (called at once)
             taken = _add(hand, constant(1))
             with when(_has_tasks(taken)):  # the current operation can't change until this task is reported
-                _Operation(pointer(shared[_CURRENT], I64)).run(taken & 0xFFFFFFFF, shared, me)
+                _Operation(pointer(hand[1], I64)).run(taken & 0xFFFFFFFF, shared, me)
                 done.value += 1
     _add(shared + _UNFINISHED, 0 - done.value)
 
