@@ -190,11 +190,11 @@ class Pointer:
     def view(self, kind: ir.Type) -> Pointer:
         return Pointer(self.ir, kind)
 
-    def prefetch(self, size_bytes: int, ahead_bytes: Value | int = 0) -> None:
-        """It may reach past the array."""
+    def prefetch(self, size_bytes: int, ahead_bytes: Value | int = 0, *, keep: bool = True) -> None:
+        """It may reach past the array. Lines that are not to be kept leave the outer caches alone."""
         for offset in range(0, size_bytes, 64):
             line = Value(builder.get().gep(self.view(I8).ir, [_alike(ahead_bytes + offset)[0].ir]))
-            call("llvm.prefetch.p0", ir.VoidType(), 0, line, *(constant(flag, I32) for flag in (0, 3, 1)))
+            call("llvm.prefetch.p0", ir.VoidType(), 0, line, *(constant(flag, I32) for flag in (0, 3 * keep, 1)))
 
 
 def pointer(address: Value, kind: ir.Type) -> Pointer:

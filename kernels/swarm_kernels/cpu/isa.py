@@ -38,6 +38,7 @@ class Portable:
     tile_rows = 2  # activation rows in a tile that unpacks weights as it goes
     staged_rows = 2  # the same, for weights unpacked beforehand
     turn_rows = 1  # of all the tiles that take turns, so as to read several panels at once
+    keeps_weights = True  # in the outer caches, as they stream through
 
     def __repr__(self) -> str:
         return self.name
@@ -96,6 +97,8 @@ class Avx2(Portable):
     name, needs = "avx2", frozenset({"avx2", "fma", "f16c"})
     lanes, native_half, byte_shuffle = 8, True, "llvm.x86.avx2.pshuf.b"
     tile_rows, staged_rows, turn_rows = 4, 4, 8
+    # On Zen they can pass by at no cost, and then Python and the KV cache are still there for the next token.
+    keeps_weights = not binding.get_host_cpu_name().startswith("znver")
 
     def pin(self, sums: Value) -> Value:
         return pinned(sums, "x")

@@ -23,7 +23,7 @@ STREAMS = 4
 _MANY_ROWS = 40
 _STRIDE_COLUMNS, _FLOAT_STRIDE_BYTES = 2048, 32768  # of a panel: it stays in the cache for all the tiles
 _FLOAT_BLOCK_BYTES = 256  # the floats' block, to this file
-_AHEAD_BYTES = 3072  # prefetched, by all the streams that are read together
+_AHEAD_BYTES = 3584  # prefetched, by all the streams that are read together
 _FIRST_ACTIVATION_BYTES = 1024  # prefetched too, since another core may have written them
 SCRATCH_BYTES = STREAMS * _STRIDE_COLUMNS * PANEL_ROWS * 2
 
@@ -48,7 +48,7 @@ class _Bundle:
         self.streams = (panels - task.column + self._quarter - 1) // self._quarter
         self.rows = task.end_row - task.first_row
         for stream in loop(0, self.streams):  # all at once, in case no earlier task has run on into them
-            self.block(stream, constant(0)).prefetch(_AHEAD_BYTES // STREAMS)
+            self.block(stream, constant(0)).prefetch(_AHEAD_BYTES // STREAMS, keep=isa.keeps_weights)
 
     def block(self, stream: Value, index: Value) -> Pointer:
         return self._matrix + (self._panel(stream) * self._blocks + index) * self._block_bytes
@@ -96,7 +96,7 @@ class _PackedPanel:
 
     def codes(self, block: Value, step: Value) -> Iterator[Value]:
         start, step_bytes = self.bundle.block(self.stream, block), self.format.block_bytes // self.format.block_steps
-        start.prefetch(step_bytes, step * step_bytes + _AHEAD_BYTES // self.together)
+        start.prefetch(step_bytes, step * step_bytes + _AHEAD_BYTES // self.together, keep=self.isa.keeps_weights)
         return self.format.unpack_codes(start, step, self.isa)
 
     def scales(self, block: Value) -> StepScales:
@@ -146,7 +146,7 @@ def float_matmul(
             for block in loop(first, end):
                 for sums, stream in parts:
                     lines = bundle.block(stream, block).view(matrix.kind)
-                    lines.prefetch(_FLOAT_BLOCK_BYTES, _AHEAD_BYTES // len(parts))
+                    lines.prefetch(_FLOAT_BLOCK_BYTES, _AHEAD_BYTES // len(parts), keep=isa.keeps_weights)
                     for column in range(block_columns):
                         numbers = [x + row * columns + block * block_columns + column for row in rows]
                         sums.add_outer_product(numbers, lines + column * PANEL_ROWS)

@@ -34,7 +34,7 @@ from swarm_kernels.vector import (
 # The words of an operation. Its arguments follow them.
 _KERNEL, _ROWS, _ROW_GRAIN, _COLUMNS, _ARGUMENTS = range(5)
 OPERATION_WORDS = 24
-_OPERATIONS_AHEAD = 4  # are prefetched: the weights have swept them out of the caches since the last step
+_OPERATIONS_AHEAD = 4  # are prefetched: the weights may have swept them out of the caches since the last step
 
 # The words that the threads share, 128 bytes apart. A hand holds its end in the high half and its next task in the low.
 # The word after it is the operation's address, so that a thread fetches one line from the leader's core and not two.
