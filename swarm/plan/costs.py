@@ -12,13 +12,14 @@ from swarm.plan.memory import RUNTIME_BYTES
 from swarm.plan.survey import NEW_TOKENS, PROMPT_TOKENS, Survey
 from swarm.plan.traffic import Group, Traffic
 from swarm.plan.work import ATTENTION, CACHE, FEED_FORWARD, MACS, READS, SCRATCH, WEIGHTS, Floats, Work
-from swarm.wire.routes import LEAST_HALVED_ROWS
+from swarm.wire.routes import is_halved
 
 PIPELINE_ROWS = 64  # of a step through several stages: few, so that a prompt keeps them all busy
 
 _CLEAR_GAIN = 0.95  # of a job's time
 _HALVING_BYTES = 10_000_000  # a second program and a thread, for the halves of a large step
 _HIDDEN = 0.8  # of the time of sums that travel beside computing; TLS and TCP take the rest from the same cores
+_HALVING_LOGITS = 2 / 3  # more: the second program's, and those of both together
 _STRAGGLING = 0.05  # the slowest of a group is this much later than its mean, for each doubling of the group
 _THROTTLED_PACE = 0.5  # of its decoding speed, if each all-reduce waits for it: messages use up its quota too
 
@@ -50,10 +51,10 @@ class Times:
     def job_seconds(self) -> float:
         return self.prompt_seconds + NEW_TOKENS * self.token_seconds
 
-    def beats(self, other: "Times") -> bool:
+    def beats(self, other: "Times", slack: float) -> bool:
         """Neither on prompts nor when decoding is it slower, and it gains more than a prediction may be off by."""
-        no_slower = self.prompt_seconds <= other.prompt_seconds and self.token_seconds <= other.token_seconds
-        return no_slower and self.job_seconds <= _CLEAR_GAIN * other.job_seconds
+        slowest = max(self.prompt_seconds / other.prompt_seconds, self.token_seconds / other.token_seconds)
+        return slowest <= 1 + slack and self.job_seconds / other.job_seconds <= _CLEAR_GAIN + slack
 
 
 class Costs:
@@ -64,12 +65,13 @@ class Costs:
 
     def memory_bytes(self, part: Part) -> Floats:
         amounts: Floats = self.phases(part).sum(axis=0)[:, [WEIGHTS, CACHE, SCRATCH]].sum(axis=1)
+        if len(part.layers) == len(self.work.model.layers) and is_halved(len(part.devices), self.rows((part,))):
+            amounts = amounts + _HALVING_BYTES + _HALVING_LOGITS * self.phases(part)[-1, :, SCRATCH]
         return amounts + self.overhead_bytes(part.devices)
 
     def overhead_bytes(self, group: Group) -> float:
         """The runtime, and the partial sums of a step: each device's, and the frames that carry them."""
-        halving = _HALVING_BYTES if len(group) > 1 else 0
-        return RUNTIME_BYTES + halving + (len(group) + 4) * self.work.capacity.rows * self.traffic.sum_bytes
+        return RUNTIME_BYTES + (len(group) + 4) * self.work.capacity.rows * self.traffic.sum_bytes
 
     def device_seconds(self, part: Part, layout: Layout) -> tuple[Floats, Floats]:
         """(phases, devices) for a prompt's token, when all stages work at once, and for a decoded one."""
@@ -111,13 +113,12 @@ class Costs:
     def _prompt_step_seconds(self, part: Part, seconds: Floats, rows: float, last: bool) -> float:
         """In a large step, one half's sums travel while the other half is computed."""
         group, layers, traffic = part.devices, len(part.layers), self.traffic
-        if len(group) < 2 or rows < LEAST_HALVED_ROWS:
+        if not is_halved(len(group), rows):
             return _slowest(part, seconds) + traffic.step_seconds(group, layers, rows, last)
         sums = 2 * layers * traffic.all_reduce_seconds(group, rows / 2) * np.array([1, self.work.model.all_reduces - 1])
         hidden = np.minimum(sums, [seconds[each].max(axis=1).sum() for each in (ATTENTION, FEED_FORWARD)]).sum()
-        return float(
-            _slowest(part, seconds) + traffic.step_seconds(group, 0, rows, last) + sums.sum() - _HIDDEN * hidden
-        )
+        network = traffic.step_seconds(group, 0, rows, last) + float(sums.sum() - _HIDDEN * hidden)
+        return _slowest(part, seconds) + network
 
     def _decoding(self, part: Part, seconds: Floats, last: bool) -> tuple[float, float]:
         """A token's time in computing, and on the network. Messages to and from a lead travel while it computes."""

@@ -1,5 +1,7 @@
 """What a layout is expected to take of each device, and why it does without the others."""
 
+import math
+
 from swarm.plan.costs import Costs, Layout
 from swarm.plan.layouts import Layouts
 from swarm.plan.memory import RUNTIME_BYTES
@@ -45,6 +47,6 @@ def _reason(device: int, layout: Layout, costs: Costs, layouts: Layouts) -> str:
             f"it would save {1000 * saved:.1f} ms of computing a token and add {1000 * added:.1f} ms on the network "
             f"(round trip {1000 * round_trip:.2f} ms)"
         )
-    if (longer := then.prompt_seconds - now.prompt_seconds) > 0:
-        return f"it would add {longer:.1f} s to a prompt"
+    if (longer := then.prompt_seconds / now.prompt_seconds - 1) > 0:
+        return f"it would make a prompt take {math.ceil(100 * longer)}% longer"
     return f"it would gain {1 - then.job_seconds / now.job_seconds:.0%}, too little to count on"

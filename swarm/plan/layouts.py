@@ -39,12 +39,12 @@ class Layouts:
                     yield layout
 
     def led(self, group: Group) -> Layout | None:
-        """One stage whose quickest reader has all the heads.
+        """One stage whose quickest device has all the heads.
 
         Each other device gets the columns that it can finish before the lead does, both when decoding and on a prompt.
         """
         reads, macs = self._costs.speeds(group).T
-        errands = self._costs.errand_seconds(group, lead := int(reads.argmax()))
+        errands = self._costs.errand_seconds(group, lead := int(self._rates(group).argmax()))
         seconds = (self._costs.work.block_bytes + reads @ errands) / reads.sum()
         if len(group) < 2 or seconds <= errands.max():
             return None

@@ -1,5 +1,6 @@
 """Chooses the plan that finishes a 500-token prompt and 300 new tokens soonest."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -26,6 +27,7 @@ STEP_ROWS, OUTPUT_ROWS = 256, 64
 CONTEXTS = 8192, 4096, 2048, 1024, 512, 256  # by default, the first that fits
 _MOST_SEQUENCES = 16  # of full length; a larger KV cache is of no use
 _WORTH_MOVING = 0.9  # of the last layout's time; a smaller gain may be noise, and would move weights
+_KEPT_SLACK = 0.03  # for the same reason, it may fall so far short of beating its best device
 _SEARCH_EFFORT = 1500  # for a large swarm: the devices in all the groupings that are laid out
 
 
@@ -76,10 +78,11 @@ def make_plan(goal: Goal, survey: Survey, last: Layout = (), keep: bool = False)
         layouts = Layouts(costs)
         # What a layout's time is multiplied by, when they are compared.
         handicaps = dict.fromkeys(_candidates(goal.split, costs, layouts), 1.0)
+        slack: dict[Layout, float] = {}
         if _follows(goal.split, last, len(devices)) and (kept := layouts.refit(last)):
-            handicaps[kept] = 0.0 if keep else _WORTH_MOVING
+            handicaps[kept], slack[kept] = (0.0, math.inf) if keep else (_WORTH_MOVING, _KEPT_SLACK)
         times = {layout: costs.times(layout) for layout in handicaps}
-        if allowed := _worth_sharing(times) if goal.split == "auto" and not goal.throughput else list(times):
+        if allowed := list(_worth_sharing(times, slack) if goal.split == "auto" and not goal.throughput else times):
             layout = min(allowed, key=lambda each: goal.seconds(times[each]) * handicaps[each])
             return Choice(_finish(goal, layout, costs, layouts), layout)
     raise NoRoomError(_shortfall(goal, devices))
@@ -106,15 +109,14 @@ def _candidates(split: Split, costs: Costs, layouts: Layouts) -> Iterator[Layout
             return
 
 
-def _worth_sharing(times: Mapping[Layout, Times]) -> list[Layout]:
-    """Several devices must beat any of them that can run the model alone."""
+def _worth_sharing(times: Mapping[Layout, Times], slack: Mapping[Layout, float]) -> Iterator[Layout]:
+    """Several devices must beat the best of them that can run the model alone."""
     members = {layout: [device for part in layout for device in part.devices] for layout in times}
     alone = {devices[0]: times[layout] for layout, devices in members.items() if len(devices) == 1}
-    return [
-        layout
-        for layout, devices in members.items()
-        if len(devices) == 1 or all(times[layout].beats(alone[each]) for each in devices if each in alone)
-    ]
+    for layout, devices in members.items():
+        best = min((alone[each] for each in devices if each in alone), key=lambda each: each.job_seconds, default=None)
+        if len(devices) == 1 or not best or times[layout].beats(best, slack.get(layout, 0.0)):
+            yield layout
 
 
 def _follows(split: Split, layout: Layout, devices: int) -> bool:

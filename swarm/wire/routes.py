@@ -1,7 +1,6 @@
 """Which bytes of an all-reduce go to which peer, and in which hop."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -12,12 +11,17 @@ from swarm.wire.link import Link
 from swarm_kernels.backend import Silent
 
 ONE_HOP_BYTES = 1 << 16
-LEAST_HALVED_ROWS = 96  # of a step whose halves take turns on the wire; smaller halves would run on slower tiles
+LEAST_HALVED_ROWS = 96  # smaller halves would run on slower tiles
 _HELD_BYTES = 1 << 14  # a larger part would delay the one that it waits for by more than a message costs
 
 
-class Part(NamedTuple):
-    """One that goes to a peer, or comes from it."""
+def is_halved(devices: int, rows: float) -> bool:
+    """Whether a stage runs a step of this size as two halves, which take turns on the wire."""
+    return devices > 1 and rows >= LEAST_HALVED_ROWS
+
+
+class Transfer(NamedTuple):
+    """A part that goes to a peer, or comes from it."""
 
     link: Link
     frame: PartialFrame
@@ -25,9 +29,9 @@ class Part(NamedTuple):
 
 
 class Hop(NamedTuple):
-    sent: list[Part]
-    received: list[Part]
-    held: Sequence[Part] = ()  # until the next hop
+    sent: list[Transfer]
+    received: list[Transfer]
+    held: Sequence[Transfer] = ()  # until the next hop
     zeros: Sequence[NDArray[Any]] = ()  # the parts of silent ranks
 
 
@@ -42,15 +46,15 @@ class Route:
         self.parts, self._rank, self._peers, mine, devices = parts, rank, peers, parts[rank], len(parts)
         self._signed, self._unsigned = mine.view(f"i{mine.itemsize}"), mine.view(f"u{mine.itemsize}")
         self._infinity, self._minus_infinity = (bits << 8 * (mine.itemsize - 2) for bits in (0x7F80, 0xFF80))
-        self.hops = cache(self._hops_without)
+        self._by_silence: dict[Silent, list[Hop]] = {}
         pieces = [slice(*ends) for ends in pairwise(len(mine) * each // devices for each in range(devices + 1))]
         self.summed = parts[:, pieces[rank]]  # between two hops
         if devices < 3 or mine.nbytes <= ONE_HOP_BYTES:
-            self._hops = [self._hop([mine] * devices, list(parts))]
+            self._whole = [self._between([mine] * devices, list(parts))]
         else:
-            self._hops = [
-                self._hop([mine[piece] for piece in pieces], list(self.summed)),
-                self._hop([self.summed[0]] * devices, [parts[0, piece] for piece in pieces]),
+            self._whole = [
+                self._between([mine[piece] for piece in pieces], list(self.summed)),
+                self._between([self.summed[0]] * devices, [parts[0, piece] for piece in pieces]),
             ]
 
     def is_finite(self) -> bool:
@@ -58,15 +62,18 @@ class Route:
         highest, lowest = self._signed.item(self._signed.argmax()), self._unsigned.item(self._unsigned.argmax())
         return bool(highest < self._infinity and lowest < self._minus_infinity)
 
-    def _hops_without(self, silent: Silent) -> list[Hop]:
-        return [self._thinned(self._hops[0], silent)] if len(self._hops) == 1 else self._hops
+    def hops(self, silent: Silent) -> list[Hop]:
+        if not (hops := self._by_silence.get(silent)):
+            whole = self._whole
+            hops = self._by_silence[silent] = [self._thinned(whole[0], silent)] if len(whole) == 1 else whole
+        return hops
 
-    def _hop(self, sources: Sequence[NDArray[Any]], targets: Sequence[NDArray[Any]]) -> Hop:
-        def parts(arrays: Sequence[NDArray[Any]]) -> list[Part]:
+    def _between(self, sources: Sequence[NDArray[Any]], targets: Sequence[NDArray[Any]]) -> Hop:
+        def transfers(arrays: Sequence[NDArray[Any]]) -> list[Transfer]:
             views = ((link, arrays[rank].data.cast("B")) for rank, link in self._peers.items())
-            return [Part(link, PartialFrame(len(view)), view) for link, view in views]
+            return [Transfer(link, PartialFrame(len(view)), view) for link, view in views]
 
-        return Hop(parts(sources), parts(targets))
+        return Hop(transfers(sources), transfers(targets))
 
     def _thinned(self, whole: Hop, silent: Silent) -> Hop:
         """A silent rank sends nothing, and nobody waits for it.

@@ -8,7 +8,7 @@ from swarm.model.forward import ForwardPass
 from swarm.wire.link import Link
 from swarm.wire.mesh import Mesh
 from swarm.wire.messages import Connect, Hello, Load, Loaded, Missing, Ready
-from swarm.wire.routes import LEAST_HALVED_ROWS
+from swarm.wire.routes import is_halved
 from swarm.wire.tls import Tls
 from swarm.worker.activity import Activity
 from swarm.worker.halves import half_capacity
@@ -59,7 +59,7 @@ class Job:
 
 def _record(load: Load, backend: Backend[Any, Any], weights: ShareWeights) -> Iterator[Program]:
     """Two programs, if large steps are to overlap their all-reduces."""
-    overlaps = len(load.peers) > 1 and load.capacity.rows >= LEAST_HALVED_ROWS
+    overlaps = is_halved(len(load.peers), load.capacity.rows)
     capacity = half_capacity(load.capacity) if overlaps else load.capacity
     ops = backend.record(load.model.width, capacity, load.rank, len(load.peers))
     forward = ForwardPass(ops, load.model, weights.matrices, load.vectors, capacity.context, load.headless)

@@ -33,10 +33,9 @@ class Overlap:
                 except StopIteration as end:
                     results[half] = end.value
                     continue
+                # One at a time, or after a failure this half's sums would go out in the other's place.
                 if turns and (other := turns[0][1]):
-                    self._await(
-                        other, seconds
-                    )  # or after a failure, this half's sums would go out in the other's place
+                    self._await(other, seconds)
                 turns.append((half, wire.submit(self._mesh.gather_aside, parts, silent)))
         return np.vstack([results[half] for half in halves])
 

@@ -25,8 +25,20 @@ from kernels.test_rowwise import (
     test_soft_cap_and_weigh,
 )
 from support.blocks import SEARCHED, searched_values
-from swarm_kernels.backend import Batch, Capacity, Heads, MatrixShape, Routing, Run, padded, pages_for, seen_pages
+from swarm_kernels.backend import (
+    Batch,
+    Capacity,
+    Heads,
+    MatrixShape,
+    Routing,
+    Run,
+    State,
+    padded,
+    pages_for,
+    seen_pages,
+)
 from swarm_kernels.cuda.card import OLDEST
+from swarm_kernels.cuda.check import OPERATIONS
 from swarm_kernels.formats import FORMATS
 from swarm_kernels.program import Rows
 
@@ -112,6 +124,23 @@ def test_partial_sums_keep_a_cards_nan_which_is_all_ones(backend):
     ops = backend.record(32, Capacity(1, 1, 1, 32, exact=False), rank=0, devices=2)
     x = np.full((1, 32), 0x7FFFFFFF, np.uint32).view(np.float32)
     assert np.isnan(ops.finish(ops.all_reduce(ops.inputs())).run(Batch((Run(0, 1, (0,)),), x, ()), lambda *_: 2)).all()
+
+
+@pytest.mark.parametrize("work", OPERATIONS[1::2], ids=["attention", "delta net"])
+def test_a_second_program_goes_on_from_the_firsts_cache_and_states(backend, work):
+    ops, programs = backend.record(32, Capacity(2, 2, 1, 32, exact=True, recurrent=True), 0, 1), []
+    for _ in range(2):
+        programs.append(ops.finish(ops.keep_output_rows(work(backend, ops, ops.inputs()))))
+        ops.begin_again()
+    x = np.random.default_rng(0).normal(size=(2, 32)).astype(np.float32)
+
+    def run(program, start, end):
+        states = State(start, 0), State(end, 0)
+        return program.run(Batch((Run(start, end - start, (0,), (), states),), x[start:end], (end - start - 1,)), None)
+
+    run(programs[0], 0, 1)
+    in_turns = run(programs[1], 1, 2).copy()
+    np.testing.assert_allclose(in_turns, run(programs[0], 0, 2), rtol=1e-4, atol=1e-6)
 
 
 def check_mixture(backend, compute, rows, routing):

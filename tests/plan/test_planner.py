@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from dataclasses import replace
+from itertools import takewhile
 
 import pytest
 
@@ -166,16 +167,42 @@ def test_weak_devices_that_gain_nothing_as_tensor_slices_help_without_heads():
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_a_plan_is_slower_than_none_of_its_devices_on_prompts_or_when_decoding(seed):
+def test_a_plan_is_no_slower_than_its_best_device_on_prompts_or_when_decoding(seed):
     draw = random.Random(seed)
     goal = replace(random_goal(draw), context=512)
     survey = swarm(*({**each, "memory": "64GB"} for each in random_devices(draw, goal, 3)))
+
+    def alone(device):
+        others = (replace(each, limit_bytes=None if i == device else 1) for i, each in enumerate(survey.devices))
+        return make_plan(goal, replace(survey, devices=tuple(others))).plan
+
     plan = make_plan(goal, survey).plan
-    for share in plan.shares:
-        others = (replace(each, limit_bytes=None if i == share.device else 1) for i, each in enumerate(survey.devices))
-        alone = make_plan(goal, replace(survey, devices=tuple(others))).plan.forecast
-        assert plan.forecast.prefill_tokens_per_second >= alone.prefill_tokens_per_second
-        assert plan.forecast.decode_tokens_per_second >= alone.decode_tokens_per_second
+    best = min((alone(share.device) for share in plan.shares), key=job_seconds).forecast
+    assert plan.forecast.prefill_tokens_per_second >= best.prefill_tokens_per_second
+    assert plan.forecast.decode_tokens_per_second >= best.decode_tokens_per_second
+
+
+def pair_of(first, second):
+    figures = ({"read_gb_per_second": read, "gmac_per_second": macs} for read, macs in (first, second))
+    return swarm(*({"kind": "raspberry-pi-5", **each} for each in figures))
+
+
+def test_a_pair_is_not_refused_for_the_prompts_of_a_device_that_would_not_be_chosen():
+    assert stages(make_plan(goal_for(LLAMA_8B), pair_of((10, 70), (2, 400))).plan) == [[0, 1]]
+
+
+def test_a_quick_reader_that_multiplies_slowly_is_no_lead():
+    plan = make_plan(goal_for(LLAMA_8B), pair_of((10, 70), (11, 14))).plan
+    assert [share.has_heads for share in plan.shares] == [True, False]
+
+
+def test_a_helper_at_the_edge_of_being_worth_it_stays_in_the_last_plan():
+    goal, reads = goal_for(LLAMA_8B), [4 - step / 20 for step in range(70)]
+    choices = (make_plan(goal, pair_of((20, 100), (read, 20))) for read in reads)
+    shared = list(takewhile(lambda choice: stages(choice.plan) == [[0, 1]], choices))
+    assert stages(make_plan(goal, pair_of((20, 100), (reads[len(shared)], 20)), shared[-1].layout).plan) == [[0, 1]]
+    assert stages(make_plan(goal, pair_of((20, 100), (0.5, 20)), shared[-1].layout).plan) == [[0]]
+    assert stages(make_plan(goal, pair_of((20, 100), (0.5, 20)), shared[-1].layout, keep=True).plan) == [[0, 1]]
 
 
 @pytest.mark.parametrize(("factor", "kind", "chosen"), [(1.14, "", 0), (1.3, "", 1), (1.14, "another", 1)])

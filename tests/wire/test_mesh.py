@@ -1,6 +1,8 @@
 """The all-reduce over real TLS links, with a thread for each rank."""
 
+import gc
 import socket
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import reduce
@@ -94,6 +96,18 @@ def test_a_worker_that_is_kept_waiting_holds_nothing_back(links):
         finally:
             links[2][0].close()
         assert "rank 2 was lost" in str(waiting.exception())
+
+
+def test_the_buffers_of_earlier_steps_are_freed_without_the_collector():
+    mesh, earlier = Mesh(0, {}), []
+    gc.disable()
+    try:
+        for length in range(1, 6):
+            earlier.append(weakref.ref(parts := np.zeros((1, length), np.float32)))
+            mesh.gather(parts, Silent())
+        assert [each() is None for each in earlier] == [True] * 3 + [False] * 2
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("stray", [Partial((2).to_bytes(8), bytes(16)), Partial((1).to_bytes(8), bytes(12))])
