@@ -32,6 +32,7 @@ class Part:
     layers: range
     weights: tuple[float, ...]  # shares are in proportion to these
     lead: int | None = None  # the rank that has all the heads, if they are not shared out
+    cramped: bool = False  # it lacks the memory to halve its steps, so it takes short ones
 
 
 Layout = tuple[Part, ...]
@@ -65,9 +66,12 @@ class Costs:
 
     def memory_bytes(self, part: Part) -> Floats:
         amounts: Floats = self.phases(part).sum(axis=0)[:, [WEIGHTS, CACHE, SCRATCH]].sum(axis=1)
-        if len(part.layers) == len(self.work.model.layers) and is_halved(len(part.devices), self.rows((part,))):
+        if self.halves(part):
             amounts = amounts + _HALVING_BYTES + _HALVING_LOGITS * self.phases(part)[-1, :, SCRATCH]
         return amounts + self.overhead_bytes(part.devices)
+
+    def halves(self, part: Part) -> bool:
+        return len(part.layers) == len(self.work.model.layers) and is_halved(len(part.devices), self.rows((part,)))
 
     def overhead_bytes(self, group: Group) -> float:
         """The runtime, and the partial sums of a step: each device's, and the frames that carry them."""
@@ -105,7 +109,7 @@ class Costs:
         return Times(sum(max(step_seconds[max(0, beat - steps) : beat]) for beat in beats), computing, network)
 
     def rows(self, layout: Layout) -> int:
-        return self.work.capacity.rows if len(layout) == 1 else PIPELINE_ROWS
+        return self.work.capacity.rows if len(layout) == 1 and not layout[0].cramped else PIPELINE_ROWS
 
     def _phases(self, part: Part) -> Floats:
         return self.work.phases(part.layers, part.weights, part.lead)

@@ -101,6 +101,11 @@ class Layouts:
         return None
 
     def _fit_part(self, part: Part, room: tuple[float, ...]) -> Part | None:
+        if (fitted := self._squeeze(part, room)) or not self._costs.halves(part):
+            return fitted
+        return self._squeeze(replace(part, cramped=True), room)
+
+    def _squeeze(self, part: Part, room: tuple[float, ...]) -> Part | None:
         """Shares are whole units, so a device that rounding has overfilled gets less, until none is."""
         overhead, wishes = self._costs.overhead_bytes(part.devices), np.array(part.weights)
         spare, caps = np.array(room) - overhead, np.full(len(room), np.inf)

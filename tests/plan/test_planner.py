@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 from dataclasses import replace
-from itertools import takewhile
+from itertools import groupby, takewhile
 
 import pytest
 
@@ -257,6 +257,12 @@ def test_the_context_shrinks_to_fit_and_grows_into_spare_memory():
     contexts = [make_plan(goal, swarm({"kind": "laptop", "memory": f"{gb}GB"})).plan.context for gb in (5, 7, 64)]
     assert 1024 < contexts[0] < 8192 < contexts[1] < contexts[2] == 131072
     assert contexts[1] - contexts[0] == pytest.approx(2e9 / (32 * 2 * 8 * 128 * 2), abs=32)
+
+
+def test_a_stage_gives_up_its_halved_steps_before_its_context():
+    goal, sizes = goal_for(LLAMA_8B, split="tensor", context=1024), range(2800, 2500, -10)
+    choices = (attempt(goal, swarm({"kind": "laptop", "count": 2, "memory": f"{each}MB"})) for each in sizes)
+    assert [rows for rows, _ in groupby(each and each.plan.capacity.rows for each in choices)] == [256, 64, None]
 
 
 def test_noise_keeps_the_last_plan_and_a_real_change_does_not():
