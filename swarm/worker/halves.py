@@ -36,10 +36,8 @@ def _cut(run: Run, position: int, window: int) -> tuple[tuple[Run, ...], tuple[R
         return ((), (run,)) if position == run.start else ((run,), ())
     early, late = run.states, run.states
     if run.states:
-        passed, meeting = (
-            sum(each.position <= position for each in run.states[:-1]),
-            State(position, run.states[-1].slot),
-        )
+        passed = sum(each.position <= position for each in run.states[:-1])
+        meeting = State(position, run.states[-1].slot)
         early, late = (*run.states[:passed], meeting), (meeting, *run.states[passed:])
     first_page = seen_pages(run.start, run.end, window).start
 
