@@ -20,6 +20,7 @@ GROUPS = {
     "shapes": speed.shapes,
     "experts": experts.experts,
     "families": families.families,
+    "whole-families": families.whole_families,
     "types": formats.types,
     "q4": formats.own_q4,
     "streams": batching.streams,

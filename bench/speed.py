@@ -21,6 +21,7 @@ from swarm.root.packing import Packer
 _bandwidth = cache(Bandwidth)
 _UNIT = "tokens/s"
 _TURN_SECONDS = 0.25
+_SHORT_CONTEXT = 1024  # leaves the memory to the weights
 
 
 def take_turns(repeats: int, *measurements: Callable[[], float]) -> list[float]:
@@ -39,17 +40,24 @@ def compare(lab: Lab, model: Path, works: dict[str, Work], quant: Quant = "auto"
             ours, theirs = take_turns(lab.repeats, partial(our_rate, llm, work), LlamaBench(lab, model, work))
             note = ""
             if not (work.prompt_tokens or work.depth):
-                note = _share_of_limit(lab, llm, Packer(open_checkpoint(model), quant).formats, ours)
+                _, note = _share_of_limit(lab, llm, Packer(open_checkpoint(model), quant).formats, ours)
             yield Row(title, _UNIT, ours, theirs, note)
 
 
-def _share_of_limit(lab: Lab, llm: Swarm, formats: Formats, rough_rate: float) -> str:
+def beside_the_limit(lab: Lab, title: str, model: Path) -> Row:
+    with Swarm(model, local=1, threads=len(lab.cores), context=_SHORT_CONTEXT) as llm:
+        formats = Packer(open_checkpoint(model), "auto").formats
+        rate, note = _share_of_limit(lab, llm, formats, our_rate(llm, Work(0, 4)))
+    return Row(title, _UNIT, rate, note=note)
+
+
+def _share_of_limit(lab: Lab, llm: Swarm, formats: Formats, rough_rate: float) -> tuple[float, str]:
     """In many short turns, since a shared machine's bandwidth changes from second to second."""
     tokens = math.ceil(_TURN_SECONDS * rough_rate)
     reads = (partial(_bandwidth(len(lab.cores)), streams) for streams in (1, 2, 4, 8))
     rate, *limits = take_turns(5 * lab.repeats, lambda: llm.time_steps(1, 0, tokens).decode_tokens_per_second, *reads)
-    read = rate * sum(read_bytes(llm.model, share, formats, tokens // 2) for share in llm.plan.shares)
-    return f"{read / 1e9:.1f} GB/s, {read / max(limits):.0%} of the {max(limits) / 1e9:.1f} GB/s limit"
+    read = rate * sum(read_bytes(llm.model, share, formats, -(-tokens // 2)) for share in llm.plan.shares)
+    return rate, f"{read / 1e9:.1f} GB/s, {read / max(limits):.0%} of the {max(limits) / 1e9:.1f} GB/s limit"
 
 
 def alone(lab: Lab) -> Iterator[Row]:
