@@ -25,10 +25,15 @@ from swarm.wire.key import load_key
 _UNIT = "tokens/s"
 _NEW_TOKENS = 64
 _LIMITS_MB = 850, 700, 600
+_LINKS = {
+    "at 1 Gbit/s": {"mbit_per_second": 1000},
+    "at 100 Mbit/s": {"mbit_per_second": 100},
+    "3 ms apart": {"round_trip_ms": 3},
+}
 
 
 def unequal(lab: Lab) -> Iterator[Row]:
-    for case in half_core, plain_core, gigabit_link, slow_link, far_link, tight_memory:
+    for case in half_core, plain_core, slow_links, tight_memory:
         yield from case(lab)
 
 
@@ -50,19 +55,10 @@ def plain_core(lab: Lab) -> Iterator[Row]:
         yield from _add_one(lab, "a core and one without AVX2 kernels", network, network.host(), portable)
 
 
-def gigabit_link(lab: Lab) -> Iterator[Row]:
-    with Network() as network:
-        yield from _add_one(lab, "two cores at 1 Gbit/s", network, network.host(mbit_per_second=1000))
-
-
-def slow_link(lab: Lab) -> Iterator[Row]:
-    with Network() as network:
-        yield from _add_one(lab, "two cores at 100 Mbit/s", network, network.host(mbit_per_second=100))
-
-
-def far_link(lab: Lab) -> Iterator[Row]:
-    with Network() as network:
-        yield from _add_one(lab, "two cores 3 ms apart", network, network.host(round_trip_ms=3))
+def slow_links(lab: Lab) -> Iterator[Row]:
+    for title, link in _LINKS.items():
+        with Network() as network:
+            yield from _add_one(lab, f"two cores {title}", network, network.host(**link))
 
 
 def _read_limit(lab: Lab, title: str, prefix: Prefix = ()) -> Row:

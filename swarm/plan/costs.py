@@ -127,12 +127,12 @@ class Costs:
     def _decoding(self, part: Part, seconds: Floats, last: bool) -> tuple[float, float]:
         """A token's time in computing, and on the network. Messages to and from a lead travel while it computes."""
         group, layers, traffic = part.devices, len(part.layers), self.traffic
-        network = traffic.step_seconds(group, layers, 1, last)
-        if part.lead is not None:
-            blocks = seconds[FEED_FORWARD].sum(axis=0)
-            errands = (blocks + layers * self.errand_seconds(group, part.lead)).max() - blocks.max()
-            network += errands - 2 * layers * traffic.all_reduce_seconds(group, 1)
-        return _slowest(part, seconds), network
+        if part.lead is None:
+            return _slowest(part, seconds), traffic.step_seconds(group, layers, 1, last)
+        blocks = seconds[FEED_FORWARD].sum(axis=0)
+        errands = (blocks + layers * self.errand_seconds(group, part.lead)).max() - blocks.max()
+        further = (self.work.model.all_reduces - 2) * layers * traffic.all_reduce_seconds(group, 1)
+        return _slowest(part, seconds), traffic.step_seconds(group, 0, 1, last) + errands + further
 
     def _lockstep_speeds(self, group: Group) -> Floats:
         """For devices that share out the heads too."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from swarm.plan.survey import ROOT, Survey
 from swarm.plan.work import Floats, Work
-from swarm.wire.routes import ONE_HOP_BYTES
+from swarm.wire.routes import is_one_hop
 
 _SLEEPING_MESSAGES = 2  # a device under a quota sleeps at each all-reduce, and waking costs as much as a message
 _STEP_MESSAGES = 3  # the Python in a worker's step and in the root's handling of it, counted in small messages
@@ -36,8 +36,7 @@ class Traffic:
     def all_reduce_seconds(self, group: Group, rows: float) -> float:
         round_trip, message, per_byte = self.links[:, group][:, :, group]
         size_bytes, message = rows * self.sum_bytes, message * self._waking(group).max()
-        one_hop = len(group) < 3 or size_bytes <= ONE_HOP_BYTES
-        hops, size_bytes = (1, size_bytes) if one_hop else (2, size_bytes / len(group))
+        hops, size_bytes = (1, size_bytes) if is_one_hop(len(group), size_bytes) else (2, size_bytes / len(group))
         return hops * float(round_trip.max() / 2 + (message + size_bytes * per_byte).sum(axis=1).max())
 
     def _step_seconds(self, group: Group, layers: int, rows: float, last: bool) -> float:

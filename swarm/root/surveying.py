@@ -62,13 +62,13 @@ class Surveyor:
 
     def _time_together(self, members: list[int], mix: Mapping[str, float]) -> None:
         """This shows how far they compete for cores and memory."""
-        devices, (main, *_), speeds = [self._devices[index] for index in members], mix, self._speeds(mix)
+        devices, (main, *_) = [self._devices[index] for index in members], mix
         company = " ".join(sorted(device.setup for device in devices))
         crowded = [self._ask(index, (main,), company) for index in members]
         if self._are_idle(members) and not all(crowded):
             crowded = at_once(self._links, lambda index: self._ask(index, (main,), company, TIMING_SECONDS), members)
         if all(crowded):
-            whole, kept = _sum([speeds[index] for index in members]), _sum([each[main] for each in crowded])
+            whole, kept = _sum(self._speeds(mix, members)), _sum([each[main] for each in crowded])
             parts = _sum([self._known[index].get(main, ASSUMED_SPEED) for index in members])
             self._together[devices[0].machine] = Speed(
                 whole.read_bytes_per_second * kept.read_bytes_per_second / parts.read_bytes_per_second,
@@ -78,8 +78,9 @@ class Surveyor:
     def _are_idle(self, members: list[int]) -> bool:
         return not any(self._devices[index].busy for index in members)
 
-    def _speeds(self, mix: Mapping[str, float]) -> list[Speed]:
-        known = (self._known.get(index) for index in range(len(self._devices)))
+    def _speeds(self, mix: Mapping[str, float], members: Sequence[int] = ()) -> list[Speed]:
+        """By default, of all devices."""
+        known = map(self._known.get, members or range(len(self._devices)))
         return [_blend(each, mix) if each else ASSUMED_SPEED for each in known]
 
     def _ask(

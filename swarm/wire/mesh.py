@@ -31,7 +31,7 @@ class Mesh:
         self._unfinished: dict[Link, memoryview] = {}
         self._napped_at = 0.0
         self._held: dict[Link, bytes] = {}
-        self._spin_seconds, self._aside = spin_seconds, False
+        self._spin_seconds, self.devices = spin_seconds, len(peers) + 1
         self.waiting_seconds = 0.0  # for sums that had not yet arrived, in all exchanges so far
 
     @property
@@ -44,29 +44,22 @@ class Mesh:
     def moved_bytes(self) -> int:
         return sum(link.moved_bytes for link in self._peers.values())
 
-    def gather(self, parts: NDArray[Any], silent: Silent) -> int:
+    def gather(self, parts: NDArray[Any], silent: Silent, aside: bool = False) -> int:
         """See `swarm_kernels.backend.Gather`. Both kinds of `Route` add in rank order and round once.
 
         A part that is not finite is never sent, so the worker that made it is the only one to raise.
+        `aside` is for another thread than the one that computes: it does not spin, and its waiting is not the worker's.
         """
         route = self._route(parts)
         if not route.is_finite():
             raise FloatingPointError("a partial sum is nan or infinite")
         hops = route.hops(silent)
-        self._exchange(hops[0])
+        self._exchange(hops[0], aside)
         if len(hops) == 1:
             return len(parts)
         route.summed[0] = _sum(route.summed)
-        self._exchange(hops[1])
+        self._exchange(hops[1], aside)
         return 1
-
-    def gather_aside(self, parts: NDArray[Any], silent: Silent) -> int:
-        """For another thread than the one that computes. It does not spin, and its waiting is not the worker's."""
-        self._aside = True
-        try:
-            return self.gather(parts, Silent(silent.now))  # the next all-reduce is the other half's
-        finally:
-            self._aside = False
 
     def _route(self, parts: NDArray[Any]) -> Route:
         for route in self._routes:
@@ -75,7 +68,7 @@ class Mesh:
         self._routes.appendleft(Route(parts, self._rank, self._peers))
         return self._routes[0]
 
-    def _exchange(self, hop: Hop) -> None:
+    def _exchange(self, hop: Hop, aside: bool) -> None:
         number = self.exchanges = self.exchanges + 1
         unfinished = {}
         for link, frame, data in hop.sent:
@@ -90,7 +83,7 @@ class Mesh:
             if space := link.read_into(frame.view) if self._spin_seconds or link.buffered else frame.view:
                 unfinished[link] = space
         if unfinished:
-            self._finish(hop, unfinished)
+            self._finish(hop, unfinished, aside)
         for link, frame, data in hop.received:
             if not frame.belongs_to(number):
                 raise LinkError(link, "is out of step")
@@ -98,11 +91,11 @@ class Mesh:
         for part in hop.zeros:
             part.fill(0)
 
-    def _finish(self, hop: Hop, unfinished: dict[Link, memoryview]) -> None:
+    def _finish(self, hop: Hop, unfinished: dict[Link, memoryview], aside: bool) -> None:
         """Reads while it writes, or two large frames would wait for each other."""
         started = perf_counter()
         while unfinished:
-            if perf_counter() - started < self._spin_seconds and not self._aside:
+            if perf_counter() - started < self._spin_seconds and not aside:
                 _yield_core()
             else:
                 self._sleep(hop, unfinished)
@@ -111,7 +104,7 @@ class Mesh:
                 unfinished[link] = link.read_into(space)
                 if not (unfinished[link] or link.sending):
                     del unfinished[link]
-        if not self._aside:
+        if not aside:
             self.waiting_seconds += perf_counter() - started
 
     def _sleep(self, hop: Hop, unfinished: dict[Link, memoryview]) -> None:

@@ -20,6 +20,10 @@ def is_halved(devices: int, rows: float) -> bool:
     return devices > 1 and rows >= LEAST_HALVED_ROWS
 
 
+def is_one_hop(devices: int, part_bytes: float) -> bool:
+    return devices < 3 or part_bytes <= ONE_HOP_BYTES
+
+
 class Transfer(NamedTuple):
     """A part that goes to a peer, or comes from it."""
 
@@ -49,7 +53,7 @@ class Route:
         self._by_silence: dict[Silent, list[Hop]] = {}
         pieces = [slice(*ends) for ends in pairwise(len(mine) * each // devices for each in range(devices + 1))]
         self.summed = parts[:, pieces[rank]]  # between two hops
-        if devices < 3 or mine.nbytes <= ONE_HOP_BYTES:
+        if is_one_hop(devices, mine.nbytes):
             self._whole = [self._between([mine] * devices, list(parts))]
         else:
             self._whole = [

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarm.wire.mesh import Mesh
-from swarm.wire.routes import LEAST_HALVED_ROWS
+from swarm.wire.routes import is_halved
 from swarm.worker.halves import halve
-from swarm_kernels.backend import Batch, Gather, Program, Running
+from swarm_kernels.backend import Batch, Gather, Program, Running, Silent
 
 
 class Overlap:
@@ -20,7 +20,7 @@ class Overlap:
         self._programs, self._window, self._mesh = (first, second), window, mesh
 
     def run(self, batch: Batch, gather: Gather, seconds: dict[str, float] | None = None) -> NDArray[np.float32]:
-        if len(batch.inputs) < LEAST_HALVED_ROWS:
+        if not is_halved(self._mesh.devices, len(batch.inputs)):
             return self._programs[0].run(batch, gather, seconds)
         batches = halve(batch, self._window)
         halves = [program.start(half, seconds) for program, half in zip(self._programs, batches, strict=True)]
@@ -36,7 +36,8 @@ class Overlap:
                 # One at a time, or after a failure this half's sums would go out in the other's place.
                 if turns and (other := turns[0][1]):
                     self._await(other, seconds)
-                turns.append((half, wire.submit(self._mesh.gather_aside, parts, silent)))
+                silent = Silent(silent.now)  # the next all-reduce is the other half's
+                turns.append((half, wire.submit(self._mesh.gather, parts, silent, aside=True)))
         return np.vstack([results[half] for half in halves])
 
     def _await(self, exchange: Future[int], seconds: dict[str, float] | None) -> int:
