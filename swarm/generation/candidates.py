@@ -1,7 +1,7 @@
 """The workers' half of sampling: each answers with the best tokens of its own range of the vocabulary."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,15 +11,22 @@ _NEGLIGIBLE = np.float32(-60)  # exp() is many times slower where it yields deno
 
 
 @dataclass(frozen=True)
+class Changes:
+    """To a row's logits. Token ids are the whole vocabulary's, each at most once per array."""
+
+    repeated: NDArray[np.int32]
+    repetition_penalty: float  # divides the positive logits of `repeated`, and multiplies the negative ones
+    biased: NDArray[np.int32]
+    bias: NDArray[np.float32]  # then added to `biased`
+
+
+@dataclass(frozen=True)
 class Want:
-    """What the root asks about one row of logits. Token ids are the whole vocabulary's, each at most once per array."""
+    """What the root asks about one row of logits."""
 
     count: int  # how many of the best tokens
     temperature: float = 0.0  # for `Candidates.log_sum`; 0 when none is needed
-    repeated: NDArray[np.int32] = field(default_factory=lambda: np.empty(0, np.int32))
-    repetition_penalty: float = 1.0  # divides the positive logits of `repeated`, and multiplies the negative ones
-    biased: NDArray[np.int32] = field(default_factory=lambda: np.empty(0, np.int32))
-    bias: NDArray[np.float32] = field(default_factory=lambda: np.empty(0, np.float32))  # then added to `biased`
+    changes: Changes | None = None
     allowed: NDArray[np.uint8] | None = None  # a bit for each token, lowest first: the others count for nothing
     only: int | None = None  # the same for a single token
     alternatives: int | None = None  # asks for `Candidates.raw`, with this many top tokens
@@ -49,7 +56,8 @@ def select(logits: NDArray[np.float32], first_token: int, want: Want) -> Candida
     """Answers `want` for the tokens from `first_token` on. Leaves `logits` as they are, so the root can ask again."""
     if len(logits) and not logits[highest := logits.argmax()] < math.inf:  # the first NaN, if there is one
         raise FloatingPointError(f"the logit of token {first_token + highest} is {logits[highest]}")
-    adjusted, eligible = _adjusted(logits, first_token, want), _eligible(len(logits), first_token, want)
+    adjusted = _adjusted(logits, first_token, want.changes) if want.changes else logits
+    eligible = _eligible(len(logits), first_token, want)
     best, log_sum = _ranked(adjusted if eligible is None else adjusted[eligible], want.count, want.temperature)
     best, raw = best if eligible is None else eligible[best], None
     if want.alternatives is not None:
@@ -62,8 +70,8 @@ def _ranked(logits: NDArray[np.float32], count: int, temperature: float) -> tupl
     """The places of the best, and the log-sum."""
     if not len(logits):
         return np.empty(0, np.intp), -math.inf
-    peak = float(logits[top := logits.argmax()])
-    best = np.array([top]) if count == 1 else _best(logits, count)
+    best = logits.argmax(0, keepdims=True) if count == 1 else _best(logits, count)
+    peak = logits.item(best.item(0))
     return best, _log_sum(logits, peak, temperature) if temperature and peak > -math.inf else -math.inf
 
 
@@ -76,19 +84,17 @@ def _eligible(size: int, first_token: int, want: Want) -> NDArray[np.intp] | Non
     return np.flatnonzero(np.unpackbits(want.allowed, bitorder="little")[first_token : first_token + size].view(bool))
 
 
-def _adjusted(logits: NDArray[np.float32], first_token: int, want: Want) -> NDArray[np.float32]:
-    if not len(want.repeated) and not len(want.biased):
-        return logits
+def _adjusted(logits: NDArray[np.float32], first_token: int, changes: Changes) -> NDArray[np.float32]:
     logits = logits.copy()
 
     def in_range(tokens: NDArray[np.int32]) -> NDArray[np.bool]:
         return (tokens >= first_token) & (tokens < first_token + len(logits))
 
-    repeated = want.repeated[in_range(want.repeated)].astype(np.intp) - first_token
+    repeated = changes.repeated[in_range(changes.repeated)].astype(np.intp) - first_token
     old = logits[repeated]
-    logits[repeated] = np.where(old > 0, old / want.repetition_penalty, old * want.repetition_penalty)
-    mine = in_range(want.biased)
-    logits[want.biased[mine].astype(np.intp) - first_token] += want.bias[mine]
+    logits[repeated] = np.where(old > 0, old / changes.repetition_penalty, old * changes.repetition_penalty)
+    mine = in_range(changes.biased)
+    logits[changes.biased[mine].astype(np.intp) - first_token] += changes.bias[mine]
     return logits
 
 

@@ -2,15 +2,15 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from swarm.generation.candidates import Want
+from swarm.generation.candidates import Changes
 
 
 class Penalties:
-    """Holds one entry for each distinct token. Arrays are replaced, never changed, so a `Want` stays as it was made."""
+    """Holds one entry for each distinct token. Arrays are replaced, never changed, so `Changes` stay as they were."""
 
     def __init__(
         self,
@@ -28,8 +28,10 @@ class Penalties:
         self._bias = np.fromiter(bias.values(), np.float32)
         self._unsaid = set(bias)  # those that have a slot, and no presence penalty yet
 
-    def want(self, count: int, temperature: float, **more: Any) -> Want:
-        return Want(count, temperature, self._repeated, self._repetition, self._biased, self._bias, **more)
+    def changes(self) -> Changes | None:
+        return (
+            Changes(self._repeated, self._repetition, self._biased, self._bias) if self._seen or self._slots else None
+        )
 
     def fork(self) -> Self:
         twin = copy.copy(self)

@@ -98,7 +98,7 @@ class Sampler:
             return Want(1, only=self.forced[0], alternatives=self.alternatives)
         temperature = self._temperature if self._needs_sums else 0.0
         allowed = self.guide.allowed if self.guide else None
-        return self._penalties.want(self._count, temperature, allowed=allowed, alternatives=self.alternatives)
+        return Want(self._count, temperature, self._penalties.changes(), allowed, alternatives=self.alternatives)
 
     def wants(self, draft: Sequence[int]) -> Iterator[Want]:
         """`want()` as it is now, and as it would be after each token of the draft was drawn."""
@@ -179,6 +179,8 @@ def _checked_bias(given: object, vocabulary: int) -> dict[int, float]:
 
 def _merge(parts: Sequence[Candidates], count: int) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
     """The `count` best of all. Ranges don't overlap, so a stable sort of them in order leaves equal logits by id."""
+    if len(parts) == 1:
+        return parts[0].tokens[:count], parts[0].logits[:count]
     parts = sorted((part for part in parts if len(part.tokens)), key=lambda part: int(part.tokens[0]))
     tokens = np.concatenate([part.tokens for part in parts])
     logits = np.concatenate([part.logits for part in parts])

@@ -11,7 +11,7 @@ from swarm.plan.plan import Device, Share
 from swarm.plan.survey import LinkSpeed, Speed
 from swarm_kernels.backend import Batch, Capacity
 
-VERSION = 3
+VERSION = 4
 WEIGHTS_FRAME_BYTES = 1_000_000
 
 

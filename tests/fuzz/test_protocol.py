@@ -14,7 +14,7 @@ import pytest
 from fuzz.mutations import damaged_bytes, damaged_value
 from support.daemons import daemon
 from swarm.errors import WorkerError
-from swarm.generation.candidates import Want
+from swarm.generation.candidates import Changes, Want
 from swarm.model.description import Attention, DeltaNet, FeedForward, Layer, Model, Rope, SharedExpert
 from swarm.plan.holdings import vector_sizes
 from swarm.plan.plan import LayerShare, Share
@@ -42,7 +42,7 @@ UNITS = list(units(MODEL, SHARE))
 FORMATS = {cut.tensor: "f32" for unit in UNITS for cut in unit}
 GAINS = {name: np.ones(size, np.float32) for name, size in vector_sizes(MODEL, SHARE).items()}
 TOKENS = np.array([1, 2], np.int32)
-WANT = Want(3, 0.5, TOKENS, 1.1, TOKENS, np.ones(2, np.float32))
+WANT = Want(3, 0.5, Changes(TOKENS, 1.1, TOKENS, np.ones(2, np.float32)))
 RUNS = Run(0, 2, (0,), (0,), (State(0, 0), State(2, 0))), Run(33, 1, (1, 2), (1, 2), (State(32, 1), State(34, 1)))
 BATCH = Batch(RUNS, np.ones((3, 96), np.float32), (1, 2))
 STRAYS = m.Weights(b"a"), m.Partial(b"", b""), m.PeerHello(5, 0), m.Exchange(2**40, 1), m.Watch(1), m.Ping(), m.Loaded()

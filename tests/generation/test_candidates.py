@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from swarm.generation.candidates import Want, select
+from swarm.generation.candidates import Changes, Want, select
 
 
 def random_logits(size, seed=0):
@@ -34,14 +34,13 @@ def test_log_sum_covers_the_whole_range(temperature):
 
 def test_penalises_by_sign_then_adds_the_bias_within_its_own_range():
     logits = np.array([4, -4, 1, 0.5], np.float32)
-    want = Want(
-        count=4,
+    changes = Changes(
         repeated=np.array([9, 10, 11, 14], np.int32),
         repetition_penalty=2.0,
         biased=np.array([14, 13, 10, 0], np.int32),
         bias=np.array([99, 3, -0.5, 99], np.float32),
     )
-    candidates = select(logits, 10, want)
+    candidates = select(logits, 10, Want(4, changes=changes))
     assert candidates.tokens.tolist() == [13, 10, 12, 11]
     assert candidates.logits.tolist() == [3.5, 1.5, 1, -8]
     assert logits.tolist() == [4, -4, 1, 0.5]

@@ -54,6 +54,6 @@ def read_run(squeezed: Pointer, bits: int, run: int, index: int) -> Value:
 
 def planes(field: Bytes, bits: int, run: int) -> Bytes:
     """(blocks, n) -> (blocks, n * 8 / bits). In GGUF, each `run` bytes hold runs of numbers, lowest bits first."""
-    whole = np.ascontiguousarray(field).reshape(-1)
+    whole = np.ascontiguousarray(field).reshape(-1, run)
     runs = [(whole >> shift & (1 << bits) - 1).view(f"V{run}") for shift in range(0, 8, bits)]
-    return np.stack(runs, axis=1).view(np.uint8).reshape(len(field), -1)
+    return np.concatenate(runs, axis=1).view(np.uint8).reshape(len(field), -1)
