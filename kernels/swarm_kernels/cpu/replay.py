@@ -2,7 +2,7 @@
 
 The calling thread leads. It cuts each operation into tasks and deals every thread a consecutive hand of them, so that
 each reads one stream of memory. A thread that runs out takes from the others' hands. The leader waits for tasks and
-never for threads, so a slow, descheduled or sleeping thread holds up at most the task that it has started.
+never for threads, so a slow, descheduled or sleeping thread holds up at most the tasks that it has taken.
 """
 
 import sys
@@ -25,6 +25,7 @@ from swarm_kernels.vector import (
     constant,
     local,
     loop,
+    maximum,
     minimum,
     pointer,
     repeat,
@@ -41,6 +42,8 @@ _OPERATIONS_AHEAD = 4  # are prefetched: the weights may have swept them out of 
 _STRIDE = 16
 _UNFINISHED, _HANDS = _STRIDE, 2 * _STRIDE
 SCRATCH = slice(1, 3)  # its address, and each thread's bytes. It may move while a helper waits for tasks
+
+_MOST_AT_ONCE = 8  # taking waits for the last task's stores. So a thread takes several, up to an eighth of a hand
 
 # A waiting thread spins this often, then yields its core, and a helper then sleeps. It must outlast the root's turn
 # between two steps: with a fifth of these yields, speculation was an eighth slower.
@@ -117,15 +120,22 @@ def _take_tasks(shared: Pointer, threads: Value, me: Value) -> None:
     for offset in loop(0, threads):
         hand = shared + _HANDS + (me + offset) % threads * _STRIDE
         for _ in repeat(lambda: _has_tasks(_load(hand))):  # noqa: B023 (called at once)
-            taken = _add(hand, constant(1))
-            with when(_has_tasks(taken)):  # the current operation can't change until this task is reported
-                _Operation(pointer(hand[1], I64)).run(taken & 0xFFFFFFFF, shared, me)
-                done.value += 1
+            count = maximum(minimum(_tasks_in(_load(hand)) // _MOST_AT_ONCE, _MOST_AT_ONCE), 1)
+            taken = _add(hand, count)
+            with when(_has_tasks(taken)):  # the current operation can't change until these are reported
+                operation, first = _Operation(pointer(hand[1], I64)), taken & 0xFFFFFFFF
+                for index in loop(first, minimum(first + count, taken >> 32)):
+                    operation.run(index, shared, me)
+                    done.value += 1
     _add(shared + _UNFINISHED, 0 - done.value)
 
 
+def _tasks_in(hand: Value) -> Value:
+    return maximum((hand >> 32) - (hand & 0xFFFFFFFF), 0)
+
+
 def _has_tasks(hand: Value) -> Value:
-    return hand & 0xFFFFFFFF < hand >> 32
+    return _tasks_in(hand) > 0
 
 
 def _wait(waited: Variable) -> None:
