@@ -36,6 +36,7 @@ GROUPS = {
     "memory": loading.memory,
     "push": push.push,
     "second-core": unequal.whole_core,
+    "half-core": unequal.half_core,
     "unequal": unequal.unequal,
     "quality": quality.divergence,
 }

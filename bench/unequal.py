@@ -4,14 +4,15 @@ import os
 import random
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from operator import call
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
-from bench.bandwidth import reader
+from bench.bandwidth import Bandwidth, reader
 from bench.lab import Lab, Row, pinned
 from bench.limits import Prefix, half_a_core, memory_limit
 from bench.network import Host, Network
@@ -31,9 +32,18 @@ _LINKS = {
     "3 ms apart": {"round_trip_ms": 3},
 }
 
+_APART = 1.7  # two cores that read this many times what one does are like two devices, each with its own memory
+_PATIENCE = 15  # times the usual number of turns, for waiting until they are
+
+
+class _Turn(NamedTuple):
+    both: Rates
+    alone: Rates
+    apart: bool  # before it and after it
+
 
 def unequal(lab: Lab) -> Iterator[Row]:
-    for case in half_core, plain_core, slow_links, tight_memory:
+    for case in plain_core, slow_links, tight_memory:
         yield from case(lab)
 
 
@@ -46,7 +56,7 @@ def whole_core(lab: Lab) -> Iterator[Row]:
 def half_core(lab: Lab) -> Iterator[Row]:
     with Network() as network, half_a_core() as throttled:
         yield _read_limit(lab, "a core and half a core", throttled)
-        yield from _add_one(lab, "a core and half a core", network, network.host(), throttled)
+        yield from _add_one(lab, "a core and half a core", network, network.host(), throttled, _PATIENCE)
 
 
 def plain_core(lab: Lab) -> Iterator[Row]:
@@ -72,7 +82,9 @@ def _read_limit(lab: Lab, title: str, prefix: Prefix = ()) -> Row:
     return Row(f"Plain reads on {title}", "GB/s", both / 1e9, alone / 1e9, "beside the first alone")
 
 
-def _add_one(lab: Lab, title: str, network: Network, added: Host, prefix: Prefix = ()) -> Iterator[Row]:
+def _add_one(
+    lab: Lab, title: str, network: Network, added: Host, prefix: Prefix = (), patience: int = 1
+) -> Iterator[Row]:
     """A worker serves one root at a time, so the first has a twin on its core, and the two sides take turns."""
     first, twin = network.host(), network.host()
     for remembered in "speeds", "plans":
@@ -84,17 +96,36 @@ def _add_one(lab: Lab, title: str, network: Network, added: Host, prefix: Prefix
         both = running.enter_context(Swarm(lab.gguf("1.7B"), workers=[first.address, added.address], speculate="off"))
         forecast, answer = both.plan.forecast, _answer(both)
         assert forecast
-        ours, single = zip(*(_short_turns(both, alone) for _ in range(2 * lab.repeats)), strict=True)
-    held = " + ".join(f"{each.weight_bytes / 1e6:.0f}" for each in forecast.devices)
+        turns = _short_turns(both, alone, patience * 2 * lab.repeats)
+    held, apart = (
+        " + ".join(f"{each.weight_bytes / 1e6:.0f}" for each in forecast.devices),
+        [t for t in turns if t.apart],
+    )
     for work, key in ("prompt", "prefill_tokens_per_second"), ("decoding", "decode_tokens_per_second"):
-        rate, baseline = (median(getattr(rates, key) for rates in side) for side in (ours, single))
-        yield Row(f"1.7B on {title}, {work}", _UNIT, rate, baseline, f"beside the first alone; weights {held} MB")
+        yield _gain(f"1.7B on {title}, {work}", key, turns, f"beside the first alone; weights {held} MB")
+        if lab.repeats <= len(apart) < len(turns):
+            yield _gain("The same, with the cores apart", key, apart, f"{len(apart)} of {len(turns)} turns")
         predicted, measured = getattr(forecast, key), getattr(answer, key)
         yield Row(f"1.7B on {title}, predicted {work}", _UNIT, predicted, measured, "beside the measured speed")
 
 
-def _short_turns(*sides: Swarm) -> list[Rates]:
-    return [llm.time_steps(0, 32, 16) for llm in sides]
+def _short_turns(both: Swarm, alone: Swarm, count: int) -> list[_Turn]:
+    """A virtual machine's cores may share one path to memory at one moment, and have a path each at the next."""
+    one, two = Bandwidth(1), Bandwidth(2)
+
+    def are_apart() -> bool:
+        return two(4) > _APART * one(4)
+
+    def turn() -> _Turn:
+        before = are_apart()
+        return _Turn(both.time_steps(0, 32, 16), alone.time_steps(0, 32, 16), before and are_apart())
+
+    return [turn() for _ in range(count)]
+
+
+def _gain(work: str, key: str, turns: Sequence[_Turn], note: str) -> Row:
+    both, alone = (median(getattr(turn[side], key) for turn in turns) for side in (0, 1))
+    return Row(work, _UNIT, both, alone, note)
 
 
 def _answer(llm: Swarm, prompt_tokens: int = PROMPT_TOKENS) -> Answer:

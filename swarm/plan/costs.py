@@ -86,15 +86,17 @@ class Costs:
             return phases[..., MACS] / macs_per_second, phases[..., READS] / self.lockstep_speeds(part.devices)[:, 0]
         speeds = np.repeat([self.speeds(part.devices)], len(phases), axis=0)
         speeds[ATTENTION] = self.speeds((part.devices[part.lead],))  # the others rest meanwhile
+        speeds[FEED_FORWARD] = self.block_speeds(part.devices, part.lead)
         return phases[..., MACS] / speeds[..., 1], phases[..., READS] / speeds[..., 0]
 
-    def errand_seconds(self, group: Group, lead: int) -> Floats:
-        """See `Traffic`. A device under a quota pays for them with the time that it saves while the lead attends."""
-        seconds = self.traffic.errand_seconds(group, lead)
-        attending = self.work.attention_bytes / self.survey.speeds[group[lead]].read_bytes_per_second
-        saved = attending * np.array([self.survey.devices[each].throttled for each in group])
-        left: Floats = np.maximum(seconds - saved, np.minimum(seconds, seconds[lead]))
-        return left
+    def block_speeds(self, group: Group, lead: int) -> Floats:
+        """On feed-forward blocks. A device under a quota saves it up while the lead attends, and so is quicker here."""
+        speeds, duties = self.speeds(group), np.array([[self.survey.devices[each].duty] for each in group])
+        duties[lead] = 1
+        attending = self.work.attention / speeds[lead]
+        blocks = (self.work.block - attending * speeds.sum(axis=0, where=duties < 1)) / speeds.sum(axis=0)
+        quickened: Floats = speeds / np.maximum(duties, blocks / (blocks + attending))
+        return quickened
 
     def times(self, layout: Layout) -> Times:
         """All stages take a step together, so each step of a prompt lasts as long as its slowest stage."""
@@ -130,13 +132,13 @@ class Costs:
         if part.lead is None:
             return _slowest(part, seconds), traffic.step_seconds(group, layers, 1, last)
         blocks = seconds[FEED_FORWARD].sum(axis=0)
-        errands = (blocks + layers * self.errand_seconds(group, part.lead)).max() - blocks.max()
+        errands = (blocks + layers * traffic.errand_seconds(group, part.lead)).max() - blocks.max()
         further = (self.work.model.all_reduces - 2) * layers * traffic.all_reduce_seconds(group, 1)
         return _slowest(part, seconds), traffic.step_seconds(group, 0, 1, last) + errands + further
 
     def _lockstep_speeds(self, group: Group) -> Floats:
         """For devices that share out the heads too."""
-        slowed = [len(group) > 1 and self.survey.devices[each].throttled for each in group]
+        slowed = [len(group) > 1 and self.survey.devices[each].duty < 1 for each in group]
         return self.speeds(group) * np.where(np.outer(slowed, (True, False)), _THROTTLED_PACE, 1)
 
 

@@ -43,9 +43,9 @@ class Layouts:
 
         Each other device gets the columns that it can finish before the lead does, both when decoding and on a prompt.
         """
-        reads, macs = self._costs.speeds(group).T
-        errands = self._costs.errand_seconds(group, lead := int(self._rates(group).argmax()))
-        seconds = (self._costs.work.block_bytes + reads @ errands) / reads.sum()
+        costs, lead = self._costs, int(self._rates(group).argmax())
+        (reads, macs), errands = costs.block_speeds(group, lead).T, costs.traffic.errand_seconds(group, lead)
+        seconds = (costs.work.block[0] + reads @ errands) / reads.sum()
         if len(group) < 2 or seconds <= errands.max():
             return None
         decoding = reads * (seconds - errands)

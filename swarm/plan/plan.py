@@ -26,7 +26,7 @@ class Device:
     free_disk_bytes: int = 0
     setup: str = ""  # changes with anything that its speed depends on
     busy: bool = False
-    throttled: bool = False  # a quota gives it less time than its threads could use
+    duty: float = 1.0  # the part of the time for which a quota lets its threads run
     kind: str = ""  # the same for devices that should be equally fast with as many threads
     routes: tuple[str, ...] = ()  # if it was found on several networks: its address on each, fastest first
 

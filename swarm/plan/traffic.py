@@ -10,6 +10,7 @@ from swarm.wire.routes import is_one_hop
 
 _SLEEPING_MESSAGES = 2  # a device under a quota sleeps at each all-reduce, and waking costs as much as a message
 _STEP_MESSAGES = 3  # the Python in a worker's step and in the root's handling of it, counted in small messages
+_TOKEN_MESSAGES = 17  # likewise: choosing a token, and making the next step of it
 
 Group = tuple[int, ...]  # the devices of a stage
 
@@ -43,9 +44,10 @@ class Traffic:
         """From the root, the all-reduces of each layer, and back."""
         round_trip, message, per_byte = self.links[:, ROOT, group]
         carrying = rows * 4 * self._model.width * (per_byte.sum() + (0 if last else per_byte[0]))
-        through_root = round_trip.max() + _STEP_MESSAGES * (message.max() + message.sum()) + carrying
+        python = _STEP_MESSAGES * (message.max() + message.sum()) + last * _TOKEN_MESSAGES * message.min()
+        through_root = round_trip.max() + python + carrying
         return float(through_root + self._model.all_reduces * layers * self.all_reduce_seconds(group, rows))
 
     def _waking(self, group: Group) -> Floats:
         """(devices, 1): the factor on each one's messages."""
-        return np.array([[_SLEEPING_MESSAGES if self._devices[each].throttled else 1.0] for each in group])
+        return np.array([[_SLEEPING_MESSAGES if self._devices[each].duty < 1 else 1.0] for each in group])

@@ -40,8 +40,8 @@ class Work:
         self._vocabulary_rate[SCRATCH] = 12 * capacity.output_rows  # logits, and two copies
         *layers, (self.vocabulary,) = self.phases(range(len(model.layers)), [1.0])
         self.layers: Floats = np.sum(layers, axis=(0, 1))
-        # What a decoded token reads in the average layer.
-        self.attention_bytes, self.block_bytes = np.reshape(layers, (-1, 2, 5))[..., READS].sum(0) / len(model.layers)
+        # The reads and the multiplications of the average layer.
+        self.attention, self.block = np.reshape(layers, (-1, 2, 5))[..., [READS, MACS]].sum(0) / len(model.layers)
 
     def phases(self, layers: range, weights: Sequence[float], lead: int | None = None) -> Floats:
         """(phases, devices, amounts) of `shares.tensor_stage`. In each phase, all wait for the slowest."""

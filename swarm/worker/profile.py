@@ -49,8 +49,8 @@ class Profile:
         return self._given_threads or self._recall("threads") or machine.cores()
 
     @property
-    def throttled(self) -> bool:
-        return cgroups.cpu_quota() < self.threads
+    def duty(self) -> float:
+        return min(1.0, cgroups.cpu_quota() / self.threads)
 
     def speeds(self, formats: Sequence[str], company: str) -> dict[str, Speed]:
         return {format: Speed(*known) for format in formats if (known := self._recall(format, company))}

@@ -142,7 +142,7 @@ class Worker:
 
     def _spin_seconds(self, gently: bool = False) -> float:
         """Under a quota, time spent spinning is taken from computing."""
-        return 0.0 if gently or self.profile.throttled else SPIN_SECONDS
+        return 0.0 if gently or self.profile.duty < 1 else SPIN_SECONDS
 
     def _describe(self) -> Device:
         if (job := self._job) and job.session.root.hung_up and self._free.acquire(timeout=_HANDOVER_SECONDS):
@@ -158,7 +158,7 @@ class Worker:
             machine.free_disk_bytes(cache_folder("units")),
             self.profile.setup,
             bool(self._job),
-            self.profile.throttled,
+            self.profile.duty,
             self.profile.kind,
         )
 

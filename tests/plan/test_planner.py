@@ -150,12 +150,26 @@ def test_shares_follow_speed_until_memory_caps_them():
     assert 14336 * 0.5 < columns("3GB")[0] < 14336 * 0.65
 
 
-def test_a_device_under_a_quota_gets_no_heads_or_less_than_its_speed_suggests():
+def beside_a_quota(duty, pace=1.0):
+    """Two boards, the second with this part of the time and of the speed."""
     survey = alike("raspberry-pi-4", "ethernet", 2)
-    survey = replace(survey, devices=(survey.devices[0], replace(survey.devices[1], throttled=True)))
-    free, throttled = make_plan(goal_for(LLAMA_8B, split="tensor"), survey).plan.shares
+    (first, second), speed = survey.devices, survey.speeds[0]
+    slowed = Speed(pace * speed.read_bytes_per_second, pace * speed.macs_per_second)
+    return replace(survey, devices=(first, replace(second, duty=duty)), speeds=(speed, slowed))
+
+
+def test_a_device_under_a_quota_gets_no_heads_or_less_than_its_speed_suggests():
+    free, throttled = make_plan(goal_for(LLAMA_8B, split="tensor"), beside_a_quota(0.5)).plan.shares
     assert len(throttled.layers[0].columns) < 0.9 * len(free.layers[0].columns)
-    assert [share.has_heads for share in make_plan(goal_for(LLAMA_8B), survey).plan.shares] == [True, False]
+    shares = make_plan(goal_for(LLAMA_8B), beside_a_quota(0.5, 0.5)).plan.shares
+    assert [share.has_heads for share in shares] == [True, False]
+
+
+@pytest.mark.parametrize(("duty", "expected"), [(0.5, 1 / 3 / (21 / 26)), (0.95, 0.5 / (0.5 + 0.95))])
+def test_a_quota_that_is_saved_while_the_lead_attends_is_spent_on_more_columns(duty, expected):
+    """At half the speed it can do a third of a layer, of which the block is 21/26. It cannot beat its own top speed."""
+    _, throttled = make_plan(goal_for(LLAMA_8B), beside_a_quota(duty, 0.5)).plan.shares
+    assert len(throttled.layers[0].columns) / 14336 == pytest.approx(expected, abs=0.03)
 
 
 def test_weak_devices_that_gain_nothing_as_tensor_slices_help_without_heads():
