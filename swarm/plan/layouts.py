@@ -49,7 +49,8 @@ class Layouts:
         if len(group) < 2 or seconds <= errands.max():
             return None
         decoding = reads * (seconds - errands)
-        weights = np.minimum(decoding / decoding[lead], macs / macs[lead])
+        weights = np.minimum(decoding / decoding[lead], macs / macs[lead]) / straggling(group)
+        weights[lead] = 1
         return self.refit((Part(group, range(self._layer_count), tuple(weights.tolist()), lead),))
 
     def refit(self, layout: Layout) -> Layout | None:

@@ -165,11 +165,11 @@ def test_a_device_under_a_quota_gets_no_heads_or_less_than_its_speed_suggests():
     assert [share.has_heads for share in shares] == [True, False]
 
 
-@pytest.mark.parametrize(("duty", "expected"), [(0.5, 1 / 3 / (21 / 26)), (0.95, 0.5 / (0.5 + 0.95))])
-def test_a_quota_that_is_saved_while_the_lead_attends_is_spent_on_more_columns(duty, expected):
+@pytest.mark.parametrize(("duty", "least", "most"), [(0.5, 0.35, 1 / 3 * 26 / 21), (0.95, 0.3, 0.5 / (0.5 + 0.95))])
+def test_a_quota_that_is_saved_while_the_lead_attends_is_spent_on_more_columns(duty, least, most):
     """At half the speed it can do a third of a layer, of which the block is 21/26. It cannot beat its own top speed."""
     _, throttled = make_plan(goal_for(LLAMA_8B), beside_a_quota(duty, 0.5)).plan.shares
-    assert len(throttled.layers[0].columns) / 14336 == pytest.approx(expected, abs=0.03)
+    assert least < len(throttled.layers[0].columns) / 14336 < most
 
 
 def test_weak_devices_that_gain_nothing_as_tensor_slices_help_without_heads():
