@@ -20,7 +20,7 @@ _CLEAR_GAIN = 0.95  # of a job's time
 _HALVING_BYTES = 10_000_000  # a second program and a thread, for the halves of a large step
 _HIDDEN = 0.8  # of the time of sums that travel beside computing; TLS and TCP take the rest from the same cores
 _HALVING_LOGITS = 2 / 3  # more: the second program's, and those of both together
-_SAVED = 0.6  # of the quota that a device leaves unused while the lead attends; a period that ends takes the rest
+_SAVED = 0.85  # of the quota that a device leaves unused while the lead attends; a period that ends takes the rest
 _STRAGGLING = 0.05  # the slowest of a group is this much later than its mean, for each doubling of the group
 _THROTTLED_PACE = 0.5  # of its decoding speed, if each all-reduce waits for it: messages use up its quota too
 
