@@ -119,13 +119,12 @@ def integer_matmul(
     (x + task.first_row * row_bytes).prefetch(_FIRST_ACTIVATION_BYTES)
     packed = partial(_PackedPanel, bundle, format, isa)
     room = isa.turn_rows if format.block_steps == 1 else isa.turn_rows // 2  # a wide block's scales take registers too
-    with when(bundle.rows < _MANY_ROWS):
-        for first, end in bundle.strides(_STRIDE_COLUMNS // format.block_columns):
+    for first, end in bundle.strides(_STRIDE_COLUMNS // format.block_columns):
+        with when(bundle.rows < _MANY_ROWS):
             for rows, parts in bundle.tiles(first, heights(isa.tile_rows), room):
                 sources = [(sums, packed(stream, len(parts))) for sums, stream in parts]
                 add_blocks(sources, [x + row * row_bytes for row in rows], first, end, format)
-    with when(bundle.rows >= _MANY_ROWS):
-        for first, end in bundle.strides(_STRIDE_COLUMNS // format.block_columns):
+        with when(bundle.rows >= _MANY_ROWS):
             staged = partial(StagedPanel, task.scratch, format, first, end)
             for block in loop(first, end):
                 for stream in loop(0, bundle.streams):
