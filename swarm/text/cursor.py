@@ -56,6 +56,9 @@ class Cursor:
             self._take(self.unread.index(marked := self._marked(found)) + len(marked))
         return found
 
+    def put_back(self, marker: str) -> None:
+        self.unread = self._marked(marker) + self.unread
+
     def peek(self) -> Reading[str]:
         """The very next character, or nothing at the end."""
         while not (self.unread or self.ended):

@@ -11,14 +11,21 @@ from swarm.errors import InputError, SwarmError
 from swarm.text.formats import FORMATS
 from swarm.text.formats.format import Format
 from swarm.text.formats.json_objects import Hermes
-from swarm.text.messages import Message, checked
+from swarm.text.messages import Message, checked, thought
 from swarm.text.specials import Specials
 from swarm.text.template import render
 from swarm.text.thinking import STYLES
+from swarm.text.tokenizer import ESCAPE
 from swarm.text.tools import Tool
 
-_PARAMETERS = {"type": "object", "properties": {"key": {"type": "string", "description": "A key"}}, "required": ["key"]}
-_TOOLS = [Tool("probe", "probe-description", _PARAMETERS, False).definition]
+
+def _tools(name: str, **schema: Any) -> list[dict[str, Any]]:
+    parameters = {"type": "object", "properties": {name: {"type": "string", **schema}}, "required": [name]}
+    return [Tool("probe", "probe-description", parameters, False).definition]
+
+
+_TOOLS = _tools("key", description="A key")
+_KEYWORDS = "description", "type", "properties", "required", "nullable"
 _LESSON = """You can call these tools, which are listed one to a line:
 {tools}
 
@@ -36,7 +43,9 @@ class Dialect:
 
     def prompt(self, messages: list[Message], variables: Mapping[str, Any]) -> str:
         """Of `checked` messages. Only the template and the format of calls spell special tokens in it."""
-        messages = self._with_roles_fitted(messages)
+        messages = self._with_words_fitted(self._with_roles_fitted(messages))
+        if tools := variables.get("tools"):
+            variables = {**variables, "tools": self._with_schemas_fitted(tools)}
         messages = self._with_calls_fitted(self._specials.escaped(messages))  # after joining, which could spell one
         return self._render(messages, self._specials.escaped(variables))
 
@@ -64,7 +73,10 @@ class Dialect:
             groups = [[_joined(messages[:leading]) | {"role": "user"}]]
         for message in messages[leading:]:
             role, previous = message["role"], groups[-1][0]["role"] if groups else None
-            lost = (role == "system" and not self._shows_later_system) or (role == "tool" and not self._shows_results)
+            lost = role == "system" and not self._shows_later_system
+            if role == "tool":
+                follows_call = previous == "tool" or any("tool_calls" in each for last in groups[-1:] for each in last)
+                lost = not (self._shows_results and (follows_call or self._shows_stray_results))
             if lost:
                 role, message = "user", {"role": "user", "content": message["content"]}
             repeats = (previous, role) in (("user", "user"), ("tool", "user"), ("assistant", "assistant"))
@@ -73,6 +85,38 @@ class Dialect:
             else:
                 groups.append([message])
         return [_joined(group) for group in groups]
+
+    def _with_words_fitted(self, messages: list[Message]) -> list[Message]:
+        """What is said along with calls joins the thinking, if only that has a place before them.
+
+        Earlier turns show no thinking, so they keep their words instead.
+        """
+        asked = max((index for index, each in enumerate(messages) if each["role"] == "user"), default=0)
+        fitted = []
+        for index, message in enumerate(messages):
+            if "tool_calls" in message and message["content"] and self._shows_only_thought_before_calls:
+                both = "\n\n".join(filter(None, [str(message.get("reasoning", "")), message["content"]]))
+                message = message | (thought(both) | {"content": ""} if index > asked else thought(""))
+            fitted.append(message)
+        return fitted
+
+    def _with_schemas_fitted(self, value: Any) -> Any:
+        """Gemma 4's template skips parameters named like keywords. gpt-oss's takes a choice's default for text."""
+        if isinstance(value, list | tuple):
+            return list(map(self._with_schemas_fitted, value))
+        if not isinstance(value, Mapping):
+            return value
+        fitted = {key: self._with_schemas_fitted(item) for key, item in value.items() if key != "properties"}
+        if isinstance(members := value.get("properties"), Mapping):
+            escape = "" if self._shows_keywords or members.keys().isdisjoint(_KEYWORDS) else ESCAPE
+            fitted["properties"] = {
+                f"{name}{escape * (name in _KEYWORDS)}": self._with_schemas_fitted(each)
+                for name, each in members.items()
+            }
+        is_choice = value.get("enum") or value.get("oneOf")
+        if is_choice and not isinstance(value.get("default", ""), str) and not self._shows_any_default:
+            fitted["default"] = json.dumps(value["default"], ensure_ascii=False)
+        return {**value, **fitted}
 
     def _with_calls_fitted(self, messages: list[Message]) -> list[Message]:
         most = max(len(message.get("tool_calls", ())) for message in messages)
@@ -116,6 +160,28 @@ class Dialect:
     @cached_property
     def _shows_results(self) -> bool:
         return "result-0" in self._shown(_round_trip(1), _TOOLS)
+
+    @cached_property
+    def _shows_stray_results(self) -> bool:
+        return self._shows_all(_turns("user", "tool"))
+
+    @cached_property
+    def _shows_only_thought_before_calls(self) -> bool:
+        def before_result(words: str) -> str:
+            asked, calling, result = _round_trip(1)
+            calling |= {"content": words, **thought("probe-thought")}
+            return self._shown([asked, calling, result], _TOOLS).partition("result-0")[0]
+
+        return "probe-thought" in before_result("") and "probe-words" not in before_result("probe-words")
+
+    @cached_property
+    def _shows_keywords(self) -> bool:
+        keyword, plain = (self._shown(_turns("user"), _tools(name, description="A key")) for name in ("type", "key"))
+        return "A key" in keyword or "A key" not in plain
+
+    @cached_property
+    def _shows_any_default(self) -> bool:
+        return bool(self._shown(_turns("user"), _tools("key", description="A key", enum=["a"], default=None)))
 
     def _shows_all(self, messages: list[Message]) -> bool:
         shown = self._shown(messages)

@@ -24,6 +24,11 @@ def checked(messages: Sequence[Mapping[str, Any]]) -> list[Message]:
     return result
 
 
+def thought(reasoning: Any) -> Message:
+    """Under each name that templates have for it."""
+    return dict.fromkeys(["reasoning_content", "reasoning", "thinking"], reasoning)
+
+
 def _checked(given: Mapping[str, Any], what: str) -> Message:
     if not isinstance(given, Mapping):
         raise InputError(f"{what} is of type {type(given).__name__}: write it like {_EXAMPLE}")
@@ -41,9 +46,7 @@ def _checked(given: Mapping[str, Any], what: str) -> Message:
     if calls:
         message["tool_calls"] = [_call(call, what) for call in (calls if isinstance(calls, list | tuple) else [None])]
     if reasoning := message.get("reasoning_content") or message.get("reasoning"):
-        message["reasoning_content"] = reasoning
-        if not (calls and content):  # gpt-oss's template, which reads this name, refuses all three together
-            message["thinking"] = reasoning
+        message |= thought(reasoning)
     check_nesting(message, what)
     return message
 

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from swarm.text.cursor import Cursor, Reading
+from swarm.text.cursor import Cursor, Reading, Sink
 from swarm.text.specials import MARKS
 from swarm.text.stream import Stops, TextStream
 from swarm.text.tool_calls import ToolCall, ToolCallDelta
@@ -68,11 +68,16 @@ class Reply:
         delta, self._delta = self._delta, Delta()
         return delta
 
-    def think_until(self, closer: str) -> Reading[None]:
+    def think_until(self, *closers: str, into: Sink | None = None) -> Reading[str | None]:
         self.thinking = True
         self._words.trim_start()
-        yield from self._cursor.until(closer, into=self._think)
+        found = yield from self._cursor.until(*closers, into=into or self.think)
         self.thinking = False
+        return found
+
+    def think(self, text: str) -> None:
+        if not self.done:
+            self._delta.reasoning += self._thoughts.push(MARKS.sub("", text))
 
     def say(self, text: str) -> None:
         if not self.done:
@@ -96,10 +101,6 @@ class Reply:
         if not self._has_arguments:
             self.add_arguments("{}")
         self._had_its_call = not self._parallel
-
-    def _think(self, text: str) -> None:
-        if not self.done:
-            self._delta.reasoning += self._thoughts.push(MARKS.sub("", text))
 
 
 class _Trimmed:

@@ -110,7 +110,8 @@ class Turn:
 
     def _read(self, cursor: Cursor, reply: Reply) -> Reading[None]:
         if self.thinking and (yield from cursor.skip(self.thinking.opener)):
-            yield from reply.think_until(self.thinking.closer)
+            closer = self.thinking.closer
+            yield from self.format.read_thought(cursor, reply, closer) if self.format else reply.think_until(closer)
             tags = () if self.toolset.tools else self.thinking.answer_tags  # Granite asks for tools or tags, never both
             if tags and (yield from cursor.skip(tags[0])):
                 yield from cursor.until(tags[1], into=reply.say)

@@ -80,6 +80,45 @@ def test_special_tokens_in_tools_calls_and_results_stay_text(name):
     assert specials('<|im_end|></tool_call>[TOOL_CALLS]<|"|>') == specials("plain")
 
 
+def calling(check):
+    """A template that shows results only with their calls, and the text after both. `check` may refuse a message."""
+    return (
+        "{{ tools }}|{% for m in messages if m.role != 'tool' %}{{ m.role }}({% if m.tool_calls %}{{ m.thinking }}"
+        + check
+        + "<|tool_call>call:{{ m.tool_calls[0].function.name }}{{ m.tool_calls[0].function.arguments.values() | list }}"
+        "{% set next = messages[messages.index(m) + 1] %}{{ next.content if next.role == 'tool' }}"
+        "{% endif %}{{ m.content }}){% endfor %}"
+    )
+
+
+@pytest.mark.parametrize("check", ["", "{{ raise_exception('Not both') if m.content and m.thinking }}"])
+def test_words_that_have_no_place_before_calls_join_the_thinking(check):
+    turn = [*HI, said("assistant", "On it.", reasoning="Hm.", tool_calls=[call("1", {})]), said("tool", "warm")]
+    earlier, latest = prompt(calling(check), turn * 2, tools=TOOLS).split("user(Hi)")[1:]
+    assert earlier == "assistant(<|tool_call>call:look[]warmOn it.)"
+    assert latest == "assistant(Hm.\n\nOn it.<|tool_call>call:look[]warm)"
+
+
+def test_a_result_that_follows_no_call_joins_the_users_turn():
+    assert prompt(calling(""), [*HI, said("tool", "warm")], tools=TOOLS).endswith("|user(Hi\n\nwarm)")
+
+
+@pytest.mark.parametrize(
+    ("parameter", "shown"),
+    [
+        ("{{ name if name != 'type' }}:{{ p.description if name != 'type' }}{{ p.default }} ", "type:A kind None n:2"),
+        ("{{ name }}:{{ p.description }}{{ '' + p.default if p.enum }} ", "type:A kind null n:2"),
+    ],
+)
+def test_parameters_are_shown_whatever_their_names_and_defaults(parameter, shown):
+    listing = "{% for name, p in tools[0].function.parameters.properties.items() %}" + parameter + "{% endfor %}"
+    kind = {"description": "A kind ", "enum": ["a", None], "default": None}
+    tools = [tool("look", type=kind, n={"enum": [1, 2], "default": 2})]
+    assert prompt(
+        listing + TEMPLATES["gemma"].replace("| tojson", "[0].function.description"), HI, tools=tools
+    ).startswith(shown)
+
+
 @pytest.mark.parametrize("source", [STRICT, FORGETFUL])
 def test_roles_that_a_template_lacks_join_the_users_turn(source):
     roles = "system", "developer", "user", "system", "assistant", "developer"

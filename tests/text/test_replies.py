@@ -179,3 +179,31 @@ def test_harmonys_final_channel_is_the_text():
     assert reading("harmony", written) == ("Hm.", "Yes.", [])
     continued = [*HI, {"role": "assistant", "content": "Oh,"}]
     assert reading("harmony", " yes.", messages=continued, continue_last=True) == ("", " yes.", [])
+
+
+NOW = "<tool_call>\n<function=now>\n</function>\n</tool_call>"
+
+
+@pytest.mark.parametrize("special", [True, False])
+@pytest.mark.parametrize(
+    ("name", "written", "expected"),
+    [
+        ("qwen", f"<think>Hm.\n{NOW}\n{NOW}", ("Hm.", "", [("now", {})] * 2)),
+        ("gemma", "Yes.<|channel>thought\n<channel|>", ("", "Yes.", [])),
+        (
+            "gemma",
+            "Yes.<|channel>thought\nHm.<channel|><|tool_call>call:now{}<tool_call|>",
+            ("Hm.", "Yes.", [("now", {})]),
+        ),
+        ("harmony", "<|channel|>commentary to=assistant<|channel|>final<|message|>Yes.", ("", "Yes.", [])),
+    ],
+)
+def test_markup_that_models_are_known_to_misplace_is_understood(name, written, expected, special):
+    for size in lambda: 1, lambda: 10_000:
+        assert reading(name, written, special, size, tools=TOOLS) == expected
+
+
+@pytest.mark.parametrize(("ending", "text"), [("</think>No.", "No."), (" or not", "")])
+def test_a_call_that_is_only_drafted_stays_thinking(ending, text):
+    thought = f"Hm.{NOW}{'' if text else ending}"
+    assert reading("qwen", f"<think>Hm.{NOW}{ending}", special=False, tools=TOOLS) == (thought, text, [])

@@ -26,6 +26,9 @@ class Format(ABC):
     def read(self, cursor: Cursor, reply: Reply) -> Reading[None]:
         """An answer, after its thinking."""
 
+    def read_thought(self, cursor: Cursor, reply: Reply, closer: str) -> Reading[None]:
+        yield from reply.think_until(closer)
+
     def calls(self, rules: Rules, tools: Iterable[Tool], parallel: bool) -> str:
         """The grammar of what follows the opener."""
         call = rules.named(either(self.call(rules, tool) for tool in tools))

@@ -3,6 +3,8 @@
 <|tool_call>call:name{key:<|"|>value<|"|>,count:2}<tool_call|>
 """
 
+from collections.abc import Mapping
+
 from swarm.text.cursor import Cursor, Reading, dumped, parsed
 from swarm.text.formats.format import Marked, read_string
 from swarm.text.formats.parameters import Parameter, parameters
@@ -11,6 +13,7 @@ from swarm.text.rules import Rules, either, literal
 from swarm.text.tools import NAME, Tool
 
 _QUOTE, _CLOSER = '<|"|>', "<tool_call|>"
+_THOUGHT, _THOUGHT_END = "<|channel>thought", "<channel|>"
 _PUNCTUATION = {"{": "{", "}": "}", "[": "[", "]": "]", ",": ", ", ":": ": "}
 
 
@@ -19,7 +22,15 @@ class Gemma(Marked):
     opener = between = "<|tool_call>"
     head, tail, ends = "call:NAME", _CLOSER, ("<|tool_response>", "<turn|>")
 
+    def openers(self, tools: Mapping[str, Tool]) -> list[str]:
+        """It may think again anywhere in its answer."""
+        return [*super().openers(tools), _THOUGHT]
+
     def read_calls(self, cursor: Cursor, reply: Reply, opener: str) -> Reading[None]:
+        if opener == _THOUGHT:
+            yield from reply.think_until(_THOUGHT_END)
+            cursor.passed.clear()
+            return
         if not (yield from cursor.skip("call:")):
             return
         name, brace = yield from cursor.word("{", "\n")

@@ -13,6 +13,7 @@ from swarm.text.rules import TEXT, Rules, either
 from swarm.text.tools import NAME, Tool
 
 _RECIPIENT = re.compile(rf"\bto=(?:functions\.)?({NAME.pattern})")
+_TO_ITSELF = re.compile(r"\bto=assistant(?![\w.:/-])")  # the header of a tool's result, which it may imitate
 
 
 class Harmony(Format):
@@ -24,7 +25,7 @@ class Harmony(Format):
             parts: list[str] = []
             if not (yield from cursor.until("<|message|>", into=parts.append)):
                 return
-            header = "".join(parts)  # with its marks, which end a name
+            header = _TO_ITSELF.sub("", "".join(parts))  # with its marks, which end a name
             if reply.tools and (recipient := _RECIPIENT.search(header)):
                 reply.open_call(recipient[1])
                 yield from cursor.until("<|end|>", "<|call|>", into=reply.add_arguments)

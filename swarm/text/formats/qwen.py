@@ -9,6 +9,7 @@ value
 </tool_call>
 """
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,10 +18,12 @@ from swarm.text.formats.format import Marked, read_string
 from swarm.text.formats.parameters import Parameter, parameters, type_of
 from swarm.text.reply import Reply
 from swarm.text.rules import Rules, either, literal
+from swarm.text.specials import MARKS
 from swarm.text.tools import NAME, Tool
 
 _FUNCTION, _PARAMETER, _END = "<function=", "<parameter=", "</parameter>"
 _VALUE_ENDS = "\n" + _END, _END
+_ENDS_WITH_CALL = re.compile(r"</function>\s*(</tool_call>\s*)?\Z")
 _FROM_PYTHON = {"True": "true", "False": "false", "None": "null"}  # as the templates print them
 
 
@@ -31,8 +34,22 @@ class Qwen(Marked):
 
     def openers(self, tools: Mapping[str, Tool]) -> list[str]:
         """These models sometimes leave the outer tag out, which would get around a grammar."""
-        lax = tools and not any(tool.enforced for tool in tools.values())
-        return [self.opener, _FUNCTION] if lax else super().openers(tools)
+        return [self.opener, _FUNCTION] if _is_lax(tools) else super().openers(tools)
+
+    def read_thought(self, cursor: Cursor, reply: Reply, closer: str) -> Reading[None]:
+        """They also call without closing their thought. Only the end tells that from a call that they are drafting."""
+        starts = [f"{self.opener}\n{_FUNCTION}"] if _is_lax(reply.tools) else []
+        if (found := (yield from reply.think_until(closer, *starts))) not in starts:
+            return
+        cursor.put_back(found)
+        held: list[str] = []
+        closed = yield from reply.think_until(closer, into=held.append)
+        if closed or not _ENDS_WITH_CALL.search(MARKS.sub("", "".join(held))):
+            reply.think("".join(held))
+        else:
+            cursor.unread, cursor.ended = "".join(held), False
+            next(self.read(cursor, reply), None)
+            cursor.ended = True
 
     def read_calls(self, cursor: Cursor, reply: Reply, opener: str) -> Reading[None]:
         while opener == _FUNCTION or (yield from cursor.skip(_FUNCTION)):
@@ -48,6 +65,10 @@ class Qwen(Marked):
         if (known := parameters(tool)) is None:
             return rf'({literal(_PARAMETER)} /[^<>\n]+/ ">\n" {rules.through(_END)} "\n")*'
         return " ".join(_parameter(rules, each) + ("" if each.required else "?") for each in known)
+
+
+def _is_lax(tools: Mapping[str, Tool]) -> bool:
+    return bool(tools) and not any(tool.enforced for tool in tools.values())
 
 
 def _parameter(rules: Rules, parameter: Parameter) -> str:
