@@ -2,12 +2,11 @@
 
 import hashlib
 import os
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
 from swarm.errors import InputError
-from swarm.home import cache_folder, settings_folder, write_private
+from swarm.home import settings_folder, write_private
 from swarm.stored import Stored, settings_file
 from swarm.wire.key import key_file, load_key, store_key
 
@@ -39,8 +38,6 @@ def key_was_changed(key: bytes) -> bool:
 def unpair() -> None:
     for path in settings_file(), key_file(), *settings_folder().glob("key-*.old"):
         path.unlink(missing_ok=True)
-    if cache_folder().exists():
-        shutil.rmtree(cache_folder().resolve())
 
 
 def _stored_text() -> str:

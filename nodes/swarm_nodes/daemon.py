@@ -6,6 +6,7 @@ import socket
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,10 +30,10 @@ def pause_file() -> Path:
     return settings_folder() / "paused"
 
 
-def check(stored: Stored) -> None:
+def check(stored: Stored, *, port_too: bool = True) -> None:
     """Raises what starting with these settings would."""
     for each in cards.share_out(stored):
-        _listen(each).close()
+        _listen(each if port_too else replace(each, port=0)).close()
         _settings(each)
 
 

@@ -24,6 +24,8 @@ from swarm.stored import load_stored
 DEFAULT_LIMIT_BYTES = 30_000_000_000
 _MOST_SPARED_BYTES = 10_000_000_000  # a tenth of the disk stays free, up to this much
 _STALE_KERNEL_SECONDS = 30 * 86400
+_CLOCK_SLACK_SECONDS = 2  # between a file's time and a process's
+_ENTRIES = "units", "units.lock", "jobs", "kernels", "locks", "plans", "sightings", "speeds"  # beside models
 
 
 class UnitFile(NamedTuple):
@@ -51,6 +53,11 @@ def unit_files() -> dict[str, UnitFile]:
     return found
 
 
+def model_records() -> list[Path]:
+    """People keep folders of that name too."""
+    return list(cache_folder("models").glob("[0-9a-f]" * 16))
+
+
 def read_record(path: Path) -> dict[str, Any]:
     """A record that is missing or was cut short is empty."""
     try:
@@ -68,11 +75,20 @@ def held_units() -> dict[str, int]:
     """Those of all running jobs."""
     held: dict[str, int] = {}
     for job in cache_folder("jobs").glob("*"):
-        if (pid := job.name.partition("-")[0]).isdecimal() and psutil.pid_exists(int(pid)):
+        if _is_running(job):
             held |= {name: max(size, held.get(name, 0)) for name, size in read_record(job).items()}
         else:
             job.unlink(missing_ok=True)
     return held
+
+
+def _is_running(job: Path) -> bool:
+    """After a power cut, a later process may have the same id."""
+    try:
+        started_at: float = psutil.Process(int(job.name.partition("-")[0])).create_time()
+        return started_at <= job.stat().st_mtime + _CLOCK_SLACK_SECONDS
+    except (psutil.Error, OSError, ValueError):
+        return False
 
 
 def remove_units(names: Iterable[str]) -> None:
@@ -100,3 +116,15 @@ def remove_stale_kernels() -> None:
     for folder in cache_folder("kernels").glob("*"):
         if time.time() - folder.stat().st_mtime > _STALE_KERNEL_SECONDS:
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def remove_all() -> None:
+    """Only what swarm put there: the folder may be a link to a disk with other files."""
+    for path in *map(cache_folder, _ENTRIES), *model_records():
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+    for folder in cache_folder("models"), cache_folder():
+        with suppress(OSError):
+            folder.rmdir()

@@ -22,14 +22,26 @@ def test_cache_lists_by_model_and_never_prunes_what_runs(model, workers):
 
 def test_a_limit_is_stored_and_leave_removes_everything(tmp_path):
     home = {"env": {"SWARM_HOME": str(tmp_path)}}
-    for name in "cache/units/0a", "cache/kernels/other version/code", "key", "key-1.old", "notes.txt":
+    for name in "cache/units/0a", "cache/kernels/other version/code", "key", "key-1.old", "paused", "notes.txt":
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text("0" * 2000)
     assert "not a size" in refusal("cache", "limit", "lots", **home)
+    assert "has no unit" in refusal("cache", "limit", "50", **home)
     assert root_json("cache", "limit", "1kB", **home) == {"models": [], "kernel_bytes": 2000, "limit_bytes": 1000}
     assert root_json("cache", "prune", **home) == {"models": [], "kernel_bytes": 0, "limit_bytes": 1000}
     assert finished("swarm-worker", "leave", **home).returncode == 0
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_leave_spares_other_files_on_the_disk_that_holds_the_cache(tmp_path):
+    disk, home, theirs = tmp_path / "disk", tmp_path / "home", {"photos/a.jpg", "models/mine.gguf"}
+    for name in *theirs, "units/0a", "models/0123456789abcdef", "speeds/0b/0c":
+        (disk / name).parent.mkdir(parents=True, exist_ok=True)
+        (disk / name).touch()
+    home.mkdir()
+    (home / "cache").symlink_to(disk)
+    assert finished("swarm-worker", "leave", env={"SWARM_HOME": str(home)}).returncode == 0
+    assert {path.relative_to(disk).as_posix() for path in disk.rglob("*") if path.is_file()} == theirs
 
 
 def test_doctor_examines_the_workers_named(workers):

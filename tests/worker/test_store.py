@@ -78,6 +78,13 @@ def test_two_stores_of_one_worker_each_hold_their_own():
         assert prune() == 2000 and kept() == "a"
 
 
+def test_a_job_from_before_a_power_cut_holds_nothing_though_its_id_is_in_use():
+    job("ab")
+    another_job(os.getpid(), "ab")
+    os.utime(cache_folder("jobs") / str(os.getpid()), (1e9, 1e9))
+    assert prune() == 2000
+
+
 def test_a_dead_workers_job_holds_nothing():
     job("ab")
     with subprocess.Popen([sys.executable, "-c", ""]) as dead:

@@ -21,7 +21,7 @@ class CachedModel:
 def cached_models() -> list[CachedModel]:
     """The most recently used first."""
     files, held = cache.unit_files(), cache.held_units()
-    records = filter(None, map(cache.read_record, cache_folder("models").glob("*")))
+    records = filter(None, map(cache.read_record, cache.model_records()))
     groups = {record["title"]: files.keys() & record["units"] for record in records}
     groups["Other weights"] = files.keys() - set().union(*groups.values())
     models = (

@@ -13,6 +13,7 @@ from swarm.wire.address import PORT, Address
 from swarm_nodes import daemon, terminal
 from swarm_nodes.commands.invite import mention_old_key
 from swarm_nodes.commands.service import remove_service
+from swarm_nodes.option_groups import given
 from swarm_nodes.worker_options import WorkerOptions
 
 
@@ -27,13 +28,20 @@ def join(
     text = next(terminal.input_lines(), "") if key == "-" else key
     secret = parse_key(text.strip().removeprefix("swarm-worker join"), "standard input" if key == "-" else "KEY")
     before = load_stored()
-    if before.paired and key_is_other_than(secret) and _is_running(before):
-        mention_old_key(pair(secret, options.over(before)))
-        terminal.say("Joined. The worker that runs here now restarts with this key.")
+    if before.paired and _is_running(before):
+        daemon.check(stored := options.over(before), port_too=(stored.port or PORT) != (before.port or PORT))
+        if key_is_other_than(secret):
+            outcome = "now restarts with this key"
+        else:
+            outcome = "has this key already" + ". Restart it, so that it takes these options" * (stored != before)
+        mention_old_key(pair(secret, stored))
+        terminal.say(f"Joined. The worker that runs here {outcome}.")
         return
     stored = options.over(Stored(paired=True, cache_limit=before.cache_limit))
     daemon.check(stored)
     mention_old_key(pair(secret, stored))
+    if dropped := [f"--{name} {value}" for name, value in given(before).items() if name not in given(stored)]:
+        terminal.say(f"These earlier options were not given again, and no longer apply: {' '.join(dropped)}")
     terminal.say("Joined. From now on `swarm-worker` starts it, or `swarm-worker service install` at every boot.")
     _start_without_arguments()
 
@@ -41,9 +49,12 @@ def join(
 def leave() -> None:
     """Remove this device's key, settings, cache and service."""
     from swarm.pairing import unpair
+    from swarm.worker import cache
 
     had_service = remove_service()
     unpair()
+    daemon.pause_file().unlink(missing_ok=True)
+    cache.remove_all()
     terminal.say(f"This device has left the swarm: its key, settings{', service' * had_service} and cache are gone.")
 
 
