@@ -186,6 +186,14 @@ def test_missing_devices_are_left_out_and_the_doctor_names_each_cause(home, mode
     assert addresses(root_json("run", model, *ASK, *way_round, on=laptop))[1] == f"{no_broadcast.address}:7470"
 
 
+def test_the_doctor_sees_on_a_device_why_others_miss_it(home):
+    pi = home.host(key=KEY)
+    assert "no worker runs on this machine" in doctor(pi)
+    home.worker(pi, "join", KEY, "--host", "127.0.0.1", "--threads", 1)
+    report = doctor(pi)
+    assert line_about("--host 127.0.0.1", report).startswith("problem") and "no worker runs" not in report
+
+
 def test_a_busy_worker_is_left_out_and_not_disturbed(home, model):
     laptop, desktop, pi = (home.host(key=KEY) for _ in range(3))
     worker = home.worker(pi, "--name", "pi")

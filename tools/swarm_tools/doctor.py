@@ -38,6 +38,8 @@ def examine(named: Sequence[Address]) -> Iterator[Finding]:
                 named = [*named, address]
         if (here := search_here(key)) and not any(each.is_here for each in found):
             found.append(here)
+        if not any(each.is_here for each in found):
+            yield Finding("no worker runs on this machine: start swarm-worker to lend it to others", is_problem=False)
     else:
         advice = "run `swarm-root invite` here, or `swarm-worker join` with the line from another device"
         yield Finding(f"this machine is not paired, so it looks for no workers: {advice}", is_problem=not named)
@@ -59,6 +61,8 @@ def _this_machine(key: bytes) -> Iterator[Finding]:
         yield Finding("this machine is on no IPv4 network that carries broadcasts: connect it, or use --workers")
     if key_is_other_than(key):
         yield Finding("SWARM_KEY is not the stored key, and is used in its place: unset it, unless you mean that")
+    if (stored := load_stored()).paired and stored.host and Address(stored.host.strip("[]"), PORT).is_loopback:
+        yield Finding(f"no other device can reach a worker with --host {stored.host}: `join` again with --host 0.0.0.0")
     if behind_wsl_nat():
         yield Finding(causes.WSL_NAT)
     if sys.platform == "win32":
