@@ -1,6 +1,7 @@
 """Reads a TOML description of devices that need not exist. docs/planner.md gives the format."""
 
 import tomllib
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import combinations
@@ -47,6 +48,9 @@ class _Table:
             raise self._invalid(key, "text in quotes")
         return value
 
+    def word(self, key: str, default: str | None = None) -> str:
+        return self.text(key, default).strip().lower()
+
     def size(self, key: str) -> int:
         """A bare number would be bytes, which nobody means."""
         value = self.values.get(key)
@@ -56,7 +60,7 @@ class _Table:
             raise self._invalid(key, 'a size in quotes, such as "8GB"') from None
 
     def choice(self, key: str, choices: Mapping[str, "_Table"], default: str | None = None) -> "_Table":
-        if (name := self.text(key, default).strip().lower()) not in choices:
+        if (name := self.word(key, default)) not in choices:
             raise self._invalid(key, f"one of {', '.join(choices)}")
         return choices[name]
 
@@ -88,7 +92,7 @@ def survey_of(document: Mapping[str, Any], source: str) -> Survey:
 
     def link(one: _Table, other: _Table) -> LinkSpeed:
         path = [end.choice("link", links, "ethernet") for end in (one, other)]
-        path += [bridge] * (one.text("site", "") != other.text("site", ""))
+        path += [bridge] * (one.word("site", "") != other.word("site", ""))
         return LinkSpeed(
             max(each.number("round_trip_ms") for each in path) / 1e3,
             max(end.number("message_microseconds", 150) for end in (one, other)) / 1e6,
@@ -98,9 +102,10 @@ def survey_of(document: Mapping[str, Any], source: str) -> Survey:
     tables = [table for _, table in entries]
     pairs = {(one, other): link(tables[one], tables[other]) for one, other in combinations(range(len(tables)), 2)}
     pairs |= {(ROOT, index): link(tables[0], table) for index, table in enumerate(tables)} | {(ROOT, 0): ASSUMED_LINK}
+    names = _numbered([name for name, _ in entries])
     devices = (
         Device(name, "", str(index), table.count("threads", 1024), (Pool(str(index), table.size("memory")),))
-        for index, (name, table) in enumerate(entries)
+        for index, (name, table) in enumerate(zip(names, tables, strict=True))
     )
     speeds = (Speed(each.number("read_gb_per_second") * 1e9, each.number("gmac_per_second") * 1e9) for each in tables)
     return Survey(tuple(devices), tuple(speeds), pairs)
@@ -113,8 +118,16 @@ def _entries(file: _Table) -> Iterator[tuple[str, _Table]]:
     for number, values in enumerate(listed, 1):
         own = _Table.of(f"device {number} of {file.title}", values, _DEVICE_KEYS)
         table = _Table(own.title, {**(own.choice("kind", kinds).values if "kind" in values else {}), **values})
-        name, count = own.text("name", own.text("kind", f"device-{number}")), own.count("count", _MOST_DEVICES)
-        yield from ((f"{name}-{copy + 1}" if count > 1 else name, table) for copy in range(count))
+        name = own.text("name", "").strip() or own.text("kind", f"device-{number}")
+        yield from [(name, table)] * own.count("count", _MOST_DEVICES)
+
+
+def _numbered(names: list[str]) -> Iterator[str]:
+    """Those that occur more than once."""
+    totals, seen = Counter(names), Counter[str]()
+    for name in names:
+        seen[name] += 1
+        yield f"{name}-{seen[name]}" if totals[name] > 1 else name
 
 
 def _named(file: _Table, section: str, keys: tuple[str, ...]) -> dict[str, _Table]:

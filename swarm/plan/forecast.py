@@ -41,7 +41,8 @@ def _reason(device: int, layout: Layout, costs: Costs, layouts: Layouts) -> str:
     saved, added = now.computing_seconds - then.computing_seconds, then.network_seconds - now.network_seconds
     if saved <= 0:
         shared = costs.survey.devices[device].machine in (costs.survey.devices[each].machine for each in home.devices)
-        return "it would save no time: " + ("its machine is already at work" if shared else "its share is too small")
+        cause = "the plan uses its machine already" if shared else "it is too slow or too small beside the others"
+        return f"it would save no time: {cause}"
     if added > saved:
         return (
             f"it would save {1000 * saved:.1f} ms of computing a token and add {1000 * added:.1f} ms on the network "

@@ -9,14 +9,14 @@ from typing import NamedTuple
 from swarm.errors import InputError
 from swarm.model.description import Model
 from swarm.options import Split
-from swarm.plan.costs import Costs, Layout, Times
+from swarm.plan.costs import Costs, Layout, Part, Times
 from swarm.plan.footprint import kv_bytes, weight_bytes
 from swarm.plan.forecast import forecast
 from swarm.plan.groupings import EVERY_SUBSET_DEVICES, Grouping, groupings
 from swarm.plan.holdings import Formats
 from swarm.plan.layouts import Layouts
 from swarm.plan.memory import RUNTIME_BYTES, rooms
-from swarm.plan.plan import Device, Plan, Replica, Share
+from swarm.plan.plan import Plan, Replica, Share
 from swarm.plan.shares import tensor_stage, whole_share
 from swarm.plan.survey import Survey
 from swarm.plan.work import Work
@@ -85,7 +85,7 @@ def make_plan(goal: Goal, survey: Survey, last: Layout = (), keep: bool = False)
         if allowed := list(_worth_sharing(times, slack) if goal.split == "auto" and not goal.throughput else times):
             layout = min(allowed, key=lambda each: goal.seconds(times[each]) * handicaps[each])
             return Choice(_finish(goal, layout, costs, layouts), layout)
-    raise NoRoomError(_shortfall(goal, devices))
+    raise NoRoomError(_shortfall(goal, survey))
 
 
 def _candidates(split: Split, costs: Costs, layouts: Layouts) -> Iterator[Layout]:
@@ -151,16 +151,19 @@ def _needed_bytes(goal: Goal, context: int) -> int:
     return weight_bytes(goal.model, share, goal.formats) + kv_bytes(goal.model, share, goal.capacity(context))
 
 
-def _shortfall(goal: Goal, devices: Sequence[Device]) -> str:
-    context, room = goal.contexts[-1], rooms(devices)
-    needed, spare = _needed_bytes(goal, context), sum(max(0, each - RUNTIME_BYTES) for each in room)
+def _shortfall(goal: Goal, survey: Survey) -> str:
+    """The need is that of one device, with a step's buffers. Several take somewhat more."""
+    devices, context, room = survey.devices, goal.contexts[-1], rooms(survey.devices)
+    costs = Costs(survey, Work(goal.model, goal.formats, goal.capacity(context)))
+    needed = costs.memory_bytes(Part((0,), range(len(goal.model.layers)), (1.0,)))[0] - RUNTIME_BYTES
+    spare = sum(max(0, each - RUNTIME_BYTES) for each in room)
     smallest, device = min(zip(room, devices, strict=True), key=lambda each: each[0])
     if smallest <= RUNTIME_BYTES and (goal.split != "auto" or len(devices) == 1):
         return (
             f"{device.name} ({device.address}) has {show_size(smallest)} of memory, and a worker takes "
             f"{show_size(RUNTIME_BYTES)} before its share of {show_size(needed)}"
         )
-    gap = f"{show_size(needed - spare)} too little" if needed > spare else "too little for buffers and whole units"
+    gap = f"{show_size(needed - spare)} too little" if needed > spare else "too little once it is cut into shares"
     return (
         f"the model needs {show_size(needed)} with a context of {context} tokens, and the devices have "
         f"{show_size(spare)} beside each worker's own {show_size(RUNTIME_BYTES)}, which is {gap}"

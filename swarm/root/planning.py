@@ -1,7 +1,7 @@
 """From a checkpoint, options and workers to a plan."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -99,7 +99,7 @@ class Planning:
             raise NoRoomError(f"{error}: {', or '.join(remedies)}") from None
 
     def _remedies(self, survey: Survey) -> Iterator[str]:
-        """The least change of each kind that is known to fit."""
+        """The least change of each kind that is known to fit, or else of two kinds together."""
         goal = self._goal
         if self._options.replicas not in (1, "auto"):
             yield "ask for fewer --replicas"
@@ -111,8 +111,14 @@ class Planning:
                 quants[f"--quant {quant}"] = replace(goal, formats=formats, exact=False)
         is_forced = goal.split != "auto" and not self._options.in_equal_shares
         splits = {"--split auto": replace(goal, split="auto")} if is_forced else {}
-        for changes in contexts, quants, splits:
-            for option, changed in changes.items():
-                if self._fits(changed, survey, self._options.replicas):
-                    yield f"use {option}"
-                    break
+        both = {
+            f"{quant} {context}": replace(quants[quant], context=contexts[context].context)
+            for context in contexts
+            for quant in quants
+        }
+
+        def first_fit(changes: Mapping[str, Goal]) -> str | None:
+            return next((each for each in changes if self._fits(changes[each], survey, self._options.replicas)), None)
+
+        alone = list(filter(None, map(first_fit, (contexts, quants, splits))))
+        yield from (f"use {options}" for options in alone or filter(None, [first_fit(both)]))

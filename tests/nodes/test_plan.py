@@ -2,9 +2,10 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 from checkpoints.mock_hub import MockHub
-from nodes.programs import refusal, root, root_json
+from nodes.programs import finished, refusal, root, root_json, worker
 from plan.test_devices_file import EXAMPLE
 from swarm import Swarm
+from swarm.wire.key import load_key
 
 
 def test_plan_shows_what_a_run_then_does(model, workers):
@@ -16,6 +17,15 @@ def test_plan_shows_what_a_run_then_does(model, workers):
     assert shown["predicted_prefill_tokens_per_second"] > 0 and shown["predicted_decode_tokens_per_second"] > 0
     assert [(each["address"], each["busy"]) for each in devices] == [(each, True) for each in workers.split(",")]
     assert [link["to"] for link in devices[1]["links"]] == ["root", "pi"]
+
+
+def test_plan_does_without_a_paused_worker_as_a_run_does(model, workers, tmp_path):
+    home = {"env": {"SWARM_HOME": str(tmp_path), "SWARM_KEY": load_key().hex()}}
+    finished("swarm-worker", "pause", **home)
+    with worker(**home) as paused:
+        shown = root_json("plan", model, "--workers", f"{paused.address},{workers}", "--split", "tensor")
+        assert [each["address"] for each in shown["devices"]] == workers.split(",")
+        assert "has no device" in refusal("plan", model, "--workers", paused.address)
 
 
 def test_nodes_prints_devices_and_links(workers):

@@ -48,3 +48,12 @@ def test_a_bad_file(tmp_path, text, cause):
     (tmp_path / "file").write_text(text)
     with pytest.raises(InputError, match=cause):
         read_devices(tmp_path / "file")
+
+
+def test_every_device_has_a_name_of_its_own_and_a_site_has_no_case(tmp_path):
+    (tmp_path / "file").write_text(
+        'device = [{kind = "laptop", count = 2, site = "Shed"}, {kind = "laptop", name = "", site = "shed "}]'
+    )
+    survey = read_devices(tmp_path / "file")
+    assert [each.name for each in survey.devices] == ["laptop-1", "laptop-2", "laptop-3"]
+    assert survey.links[0, 2].round_trip_seconds == 4e-4

@@ -302,12 +302,25 @@ def test_64_devices_hold_a_70b_model():
     [
         ("7GB", {"quant": "none"}, r"needs 15.\d\d GB .* 8.\d\d GB too little: use --quant q4, or add a device"),
         ("5.7GB", {"context": 8192}, r"too little.*: use --context 4096, or add"),
+        ("5.7GB", {"quant": "none", "context": 8192}, r"too little: use --quant q4 --context 4096, or add"),
         ("1GB", {}, r"too little: add a device"),
     ],
 )
 def test_what_does_not_fit_says_by_how_much_and_what_would(memory, options, expected):
     with pytest.raises(InputError, match=expected):
         Planning(LLAMA_8B, Options(**options)).imagined(swarm({"kind": "laptop", "memory": memory}))
+
+
+def test_what_is_said_to_be_missing_is_enough():
+    def plan(megabytes):
+        return make_plan(goal_for(LLAMA_8B), swarm({"kind": "laptop", "memory": f"{megabytes}MB"}))
+
+    with pytest.raises(NoRoomError, match=r"which is (\d+) MB too little") as lack:
+        plan(4700)
+    enough = 4701 + int(str(lack.value).split()[-4])
+    assert plan(enough).plan.context == 256
+    with pytest.raises(NoRoomError):
+        plan(enough - 2)
 
 
 def test_a_pipeline_needs_a_layer_for_each_device():

@@ -45,8 +45,14 @@ def plan(
             crew = Crew(settings, terminal.say, cleanup, busy_too=True)
             planning = Planning(open_outline(model), settings)
             crew.call()
-            team = crew.wait()
-            chosen = planning.to_show(team.links, team.devices, terminal.say)
+            seats = crew.wait().seats
+            for seat in seats:
+                if seat.welcome.paused:
+                    terminal.say(f"Leaving out {seat.link.name}, which is paused: run `swarm-worker resume` there")
+            lent = [seat for seat in seats if not seat.welcome.paused]
+            chosen = planning.to_show(
+                [each.link for each in lent], [each.welcome.device for each in lent], terminal.say
+            )
     assert chosen.forecast
     if as_json:
         terminal.write_json(_figures(chosen, chosen.forecast))
