@@ -4,6 +4,8 @@ import re
 
 from swarm.errors import InputError
 
+_LEAST_BARE_BYTES = 1_000_000  # less is surely meant in some other unit
+
 
 def parse_size(size: int | str) -> int:
     """2GiB, 1.5 GB, 850M or a number of bytes. Units with an i are powers of 1024."""
@@ -11,6 +13,8 @@ def parse_size(size: int | str) -> int:
     if not match:
         raise InputError(f"{size!r:.60} is not a size: write it like 2GiB or 850MB")
     number, unit, binary = match.groups()
+    if not unit and 0 < float(number) < _LEAST_BARE_BYTES:
+        raise InputError(f"{size!r} has no unit, and would be so many bytes: write it like 2GiB or 850MB")
     return int(float(number) * (1024 if binary else 1000) ** " kmgt".index(unit or " "))
 
 

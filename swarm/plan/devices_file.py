@@ -3,7 +3,7 @@
 import tomllib
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -52,10 +52,8 @@ class _Table:
         return self.text(key, default).strip().lower()
 
     def size(self, key: str) -> int:
-        """A bare number would be bytes, which nobody means."""
-        value = self.values.get(key)
         try:
-            return parse_size(value if isinstance(value, str) and value.strip()[-1:].isalpha() else "")
+            return parse_size(str(self.values.get(key)))
         except InputError:
             raise self._invalid(key, 'a size in quotes, such as "8GB"') from None
 
@@ -101,7 +99,8 @@ def survey_of(document: Mapping[str, Any], source: str) -> Survey:
 
     tables = [table for _, table in entries]
     pairs = {(one, other): link(tables[one], tables[other]) for one, other in combinations(range(len(tables)), 2)}
-    pairs |= {(ROOT, index): link(tables[0], table) for index, table in enumerate(tables)} | {(ROOT, 0): ASSUMED_LINK}
+    pairs |= {(ROOT, index): link(tables[0], table) for index, table in enumerate(tables)}
+    pairs[ROOT, 0] = replace(ASSUMED_LINK, message_seconds=pairs[ROOT, 0].message_seconds)  # over its loopback
     names = _numbered([name for name, _ in entries])
     devices = (
         Device(name, "", str(index), table.count("threads", 1024), (Pool(str(index), table.size("memory")),))

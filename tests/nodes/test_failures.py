@@ -24,6 +24,7 @@ from swarm.wire.tls import Tls
         (["Hi", "--raw", "--system", "Be brief."], "need the chat template"),
         (["Hi", "--top-p", "2"], "top_p cannot be 2"),
         (["Hi", "--memory", "lots"], "'lots' is not a size"),
+        (["Hi", "--memory", "8"], "'8' has no unit"),
     ],
 )
 def test_a_bad_option(model, arguments, cause):

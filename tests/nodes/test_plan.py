@@ -1,3 +1,4 @@
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -41,6 +42,8 @@ def test_nodes_takes_this_machines_devices_as_other_commands_do():
 def test_a_config_and_a_devices_file_are_enough(model, tmp_path):
     output = root("plan", shutil.copy(model / "config.json", tmp_path), "--devices", EXAMPLE).stdout
     assert "old desktop is left out: " in output and "Predicted from the figures in" in output
+    replicated = root("plan", model, "--devices", EXAMPLE, "--replicas", "5").stdout
+    assert re.search(r"Replica 5: [\w -]+\.\n.*for all replicas together", replicated, re.DOTALL)
     assert "leave out --ray" in refusal("plan", model, "--devices", EXAMPLE, "--ray", "auto")
 
 

@@ -30,8 +30,6 @@ def cache(
     if action == "prune":
         terminal.say(f"Freed {show_size(prune(value) + (0 if value else prune_kernels()))}.")
     elif action == "limit":
-        if value.strip("0. ") and not value.strip()[-1].isalpha():
-            raise InputError(f"{value!r} has no unit: write it like 50GB")
         replace(load_stored(), cache_limit=value).save()
         with locked():
             evict()

@@ -32,8 +32,10 @@ def join(
         daemon.check(stored := options.over(before), port_too=(stored.port or PORT) != (before.port or PORT))
         if key_is_other_than(secret):
             outcome = "now restarts with this key"
+        elif stored == before:
+            outcome = "has this key already"
         else:
-            outcome = "has this key already" + ". Restart it, so that it takes these options" * (stored != before)
+            outcome = "has this key already. Restart it, so that it takes these options"
         mention_old_key(pair(secret, stored))
         terminal.say(f"Joined. The worker that runs here {outcome}.")
         return

@@ -1,5 +1,6 @@
 """swarm-root plan"""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,6 +16,7 @@ from swarm_nodes.table import show_table
 
 if TYPE_CHECKING:
     from swarm.plan.plan import Forecast, Plan
+    from swarm.root.team import Seat
 
 
 def plan(
@@ -45,19 +47,21 @@ def plan(
             crew = Crew(settings, terminal.say, cleanup, busy_too=True)
             planning = Planning(open_outline(model), settings)
             crew.call()
-            seats = crew.wait().seats
-            for seat in seats:
-                if seat.welcome.paused:
-                    terminal.say(f"Leaving out {seat.link.name}, which is paused: run `swarm-worker resume` there")
-            lent = [seat for seat in seats if not seat.welcome.paused]
-            chosen = planning.to_show(
-                [each.link for each in lent], [each.welcome.device for each in lent], terminal.say
-            )
+            lent = _unpaused(crew.wait().seats)
+            links, described = [seat.link for seat in lent], [seat.welcome.device for seat in lent]
+            chosen = planning.to_show(links, described, terminal.say)
     assert chosen.forecast
     if as_json:
         terminal.write_json(_figures(chosen, chosen.forecast))
     else:
         _show(chosen, chosen.forecast, f"the figures in {devices}" if devices else "measured speeds")
+
+
+def _unpaused(seats: Sequence["Seat"]) -> list["Seat"]:
+    for seat in seats:
+        if seat.welcome.paused:
+            terminal.say(f"Leaving out {seat.link.name}, which is paused: run `swarm-worker resume` there")
+    return [seat for seat in seats if not seat.welcome.paused]
 
 
 def _figures(plan: "Plan", forecast: "Forecast") -> dict[str, Any]:
@@ -99,6 +103,11 @@ def _show(plan: "Plan", forecast: "Forecast", basis: str) -> None:
         rows.append((device.name, *describe_share(share), *sizes, f"{1000 * expected.decode_seconds:.1f}"))
     headings = "device", "layers", "heads", "columns", "vocabulary", "weights", "memory", "of", "ms/token"
     show_table(headings, rows, terminal.write)
+    if len(plan.replicas) > 1:
+        for number, replica in enumerate(plan.replicas, 1):
+            names = (plan.devices[share.device].name for stage in replica.stages for share in stage.shares)
+            terminal.write(f"Replica {number}: {', '.join(names)}.\n")
+        basis += ", for all replicas together"
     for device, expected in zip(plan.devices, forecast.devices, strict=True):
         if expected.reason:
             terminal.write(f"{device.name} is left out: {expected.reason}.\n")
