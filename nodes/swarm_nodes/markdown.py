@@ -6,10 +6,12 @@ from time import perf_counter
 from typing import ClassVar
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.live import Live
-from rich.markdown import CodeBlock, Markdown, MarkdownElement
+from rich.markdown import CodeBlock, Markdown, MarkdownElement, TableElement
 from rich.syntax import Syntax
+from rich.table import Table
 from rich.text import Text
 
 from swarm_nodes.terminal import harmless
@@ -18,7 +20,9 @@ LONGEST_BLOCK = 4000  # characters; a longer one is printed in parts, which boun
 FRAME_SECONDS = 0.05
 DRAWING_SHARE = 0.05  # of the time, at most: a worker may need this core
 
-_PARSER = MarkdownIt("js-default")  # reads HTML as text, where rich's own parser would hide it
+# Reads HTML, "[1]: source" and an image's address as text, where rich's own parser would hide them.
+_PARSER = MarkdownIt("js-default").disable(["reference", "image"])
+_OPERATOR = re.compile(r"(?<=[A-Za-z0-9)])\*+(?=[A-Za-z0-9(])")
 _HEAD_LINES = {"fence": 1, "table_open": 2}  # which open a block again, for its next part
 
 
@@ -54,9 +58,10 @@ class MarkdownStream:
             self._console.print(Text("\n").join(lines))
 
     def _lines(self, source: str) -> list[Text]:
+        """Made harmless again, since parsing decodes escapes such as a link's %1b."""
         lines: list[Text] = []
         for segments in self._console.render_lines(_Markdown(source, self._style), pad=False):
-            line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+            line = Text.assemble(*((harmless(segment.text), segment.style or "") for segment in segments))
             line.rstrip()
             if line or lines:
                 lines.append(line)
@@ -86,6 +91,30 @@ def _split(source: str) -> tuple[str, str, bool]:
     return source[:cut], source[offsets[first] : head_end][-LONGEST_BLOCK // 2 :] + source[cut:], True
 
 
+def _operator(state: StateInline, silent: bool) -> bool:
+    """As emphasis, 2*3*4 would show as 234."""
+    if not (stars := _OPERATOR.match(state.src, state.pos, state.posMax)):
+        return False
+    if not silent:
+        state.pending += stars[0]
+    state.pos = stars.end()
+    return True
+
+
+_PARSER.inline.ruler.before("emphasis", "operator", _operator)
+
+
+class _Table(TableElement):
+    """Folds a word that is wider than its column, where rich would cut it short."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for table in super().__rich_console__(console, options):
+            assert isinstance(table, Table)
+            for column in table.columns:
+                column.overflow = "fold"
+            yield table
+
+
 class _Code(CodeBlock):
     """With no frame or margin, so that it can be copied."""
 
@@ -94,7 +123,11 @@ class _Code(CodeBlock):
 
 
 class _Markdown(Markdown):
-    elements: ClassVar[dict[str, type[MarkdownElement]]] = Markdown.elements | {"fence": _Code, "code_block": _Code}
+    elements: ClassVar[dict[str, type[MarkdownElement]]] = Markdown.elements | {
+        "fence": _Code,
+        "code_block": _Code,
+        "table_open": _Table,
+    }
 
     def __init__(self, source: str, style: str) -> None:
         super().__init__("", style=style, hyperlinks=False)  # a link shows where it leads

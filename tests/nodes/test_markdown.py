@@ -95,3 +95,19 @@ def test_a_model_cannot_command_the_terminal():
     output = streamed("a\x1b]0;title\x07 \x9b2J &#27;c &#155;2J [x](http://a/\x1b\\) [red]b[/red]\n```\n\x1bc\n```", 3)
     assert not any(command in output for command in ("\x1b]", "\x07", "\x9b", "\x1bc", "\x1b\\"))
     assert "\\x1b]0;title\\x07" in on_screen(output) and "[red]b[/red]" in on_screen(output)
+
+
+def test_a_link_cannot_command_the_terminal():
+    output = streamed("<http://a/%1b]0;title%07%c2%9b2J>", 1000)
+    assert "\x1b]" not in output and "\x9b" not in output
+    assert "http://a/\\x1b]0;title" in on_screen(output)
+
+
+@pytest.mark.parametrize("text", ["2*3*4 and (a)**2 + b**(3)", "[1]: http://example.org/source"])
+def test_what_only_resembles_markup_is_shown_as_it_is(text):
+    assert on_screen(streamed(text, 1000)) == text
+
+
+def test_an_image_shows_its_address_and_a_table_all_of_a_wide_cell():
+    assert on_screen(streamed("![a](http://b/c.png)", 1000)) == "!a (http://b/c.png)"
+    assert on_screen(streamed(f"|a|b|\n|-|-|\n|{'x' * 100}|2|", 1000)).count("x") == 100
