@@ -1,10 +1,14 @@
 import json
+from dataclasses import replace
 
 import pytest
 
 from nodes.programs import refusal, root, root_json
 from support.tiny import write_llama
 from swarm import Swarm
+from swarm_nodes import loading
+from swarm_nodes.commands.evaluate import evaluate
+from swarm_nodes.options import ModelOptions
 from swarm_tools import evaluation
 
 TEXT = "".join(f"Line {number} of a café's menu.\n" for number in range(70))
@@ -25,6 +29,15 @@ def test_a_file_saved_on_windows_scores_as_its_text_does(model, workers, text_fi
     assert result.items() >= (vars(expected) | {"weight_bytes": weight_bytes}).items()
     assert result["kl_divergence"] > 0
     assert root("eval", model, text_file, *options).stdout == f"perplexity: {expected.perplexity:.4f} over 510 tokens\n"
+
+
+@pytest.mark.parametrize("options", [ModelOptions(), ModelOptions(ray="auto", ray_workers=2)])
+def test_the_other_model_takes_no_paired_device_and_no_cluster(model, workers, text_file, monkeypatch, options):
+    asked = []
+    with Swarm(model, workers=workers) as llm:
+        monkeypatch.setattr(loading, "load", lambda _, options: asked.append(options) or llm)
+        evaluate(model, text_file, against=model, chunks=1, options=options)
+    assert asked == [replace(options, context=512), ModelOptions(workers="local", quant="none", context=512)]
 
 
 def test_a_short_text(model, workers, text_file):

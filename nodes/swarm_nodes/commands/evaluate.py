@@ -37,8 +37,9 @@ def evaluate(
         llm = cleanup.enter_context(load(model, options))
         tokens, baseline = evaluation.cut_chunks(llm.text, text)[:chunks], None
         if against is not None:  # on this machine, since a worker holds one model at a time
+            here = replace(options, workers=None if options.local else "local", ray=None, ray_workers=None)
             baseline = cleanup.enter_context(
-                load(against, replace(options, workers=None, quant="none", replicas=None, draft=None, profile=False))
+                load(against, replace(here, quant="none", replicas=None, draft=None, profile=False))
             )
             evaluation.check_same_vocabulary(llm, baseline, tokens)
         with bars(MofNCompleteColumn()) as progress:
