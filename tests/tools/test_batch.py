@@ -28,6 +28,7 @@ def source(tmp_path):
         ("a.csv", 'prompt,seed\n"a, b; é",1\n"two\n\n""lines""",2\n'),
         ("a.CSV", '\ufeffMy prompts;;\r\n\r\nSeed ; PROMPT;Note\r\n1;"a, b; é"\r\n;;\r\n2;"two\r\n\r\n""lines""";x'),
         ("a.tsv", 'Prompt\tseed\na, b; é\t1\nPrompt\tseed\n"two\n\n""lines"""\t2\t\n'),
+        ("a.csv", '\ufeffprompt,seed\n"a, b; é",01\n\ufeff"seed","prompt"\n+2,"two\n\n""lines"""\n'),
         ("a", '\ufeff{"Prompt": "a, b; é", "seed": 1}\r\n\r\n{"seed": 2, "prompt": "two\\n\\n\\"lines\\""}'),
     ],
 )
@@ -64,6 +65,8 @@ def test_a_bad_row_spares_the_next(source, name, first, bad, cause):
         ("a.txt", "\n \n", "no rows"),
         ("a.txt", "\udcff\udcfea\0\n\0", "not UTF-8"),
         ("a.json", '[\n"a"\n]', "several lines"),
+        ("a.json", '[{"prompt": "a"}, {"prompt": "b"}]', "array of rows"),
+        ("a.json", '["a",\n "b"]', "array of rows"),
         ("a.csv", "question\nWhy?\n", "no column is named prompt"),
         ("a.csv", "prompt,Prompt\na,b\n", "two columns"),
         ("a.csv", 'prompt\na\n"b\nc\n', "quote opened on line 3"),
@@ -72,6 +75,13 @@ def test_a_bad_row_spares_the_next(source, name, first, bad, cause):
 def test_an_unclear_file_is_refused(source, name, content, cause):
     with pytest.raises(InputError, match=cause):
         source(name, content)
+
+
+def test_numbers_as_people_and_pandas_write_them(source):
+    (row,) = source("a.csv", "prompt,temperature,top_p,seed\na,.7,NaN,x\n")
+    assert row.fields == {"prompt": "a", "temperature": 0.7, "top_p": None, "seed": "x"}
+    (row,) = source("a.jsonl", '{"id": NaN, "prompt": "a", "custom_id": -Infinity}')
+    assert row.fields == {"id": None, "prompt": "a", "custom_id": "-Infinity"}
 
 
 def test_only_columns_that_resemble_an_option_get_a_warning(source):
@@ -102,6 +112,8 @@ def test_an_output_cut_at_any_byte_resumes(source, tmp_path):
     for size in range(len(whole) + 1):
         out.write_bytes(whole[:size])
         assert finish(out, prompts) == whole
+    out.write_bytes(whole[: whole.index(b"\n") + 5] + bytes(100))
+    assert finish(out, prompts) == whole
 
 
 @pytest.mark.parametrize(
@@ -111,6 +123,7 @@ def test_an_output_cut_at_any_byte_resumes(source, tmp_path):
         (lambda whole: whole.replace(b"aaaa", b"dddd"), "another input file"),
         (lambda whole: whole.replace(b"1-aaaa", b"2-aaaa"), "another version"),
         (lambda whole: whole.partition(b"\n")[2], "line 1 .* edited"),
+        (lambda whole: whole + b"my notes", "line 3 .* edited"),
         (lambda whole: whole * 2, "line 3 .* edited"),
     ],
 )

@@ -55,12 +55,12 @@ class Output:
     def resume(self, stamp: Stamp, rows: Iterator[Row]) -> None:
         """Takes from `rows` those that have their record, and cuts off a record that was half written."""
         self.check(stamp)
-        end = self._file.seek(0)
+        end, opening = self._file.seek(0), _OPENING + str(stamp).encode()
         for text in self._file:
-            if not text.endswith(b"\n"):
-                break
+            if not text.endswith(b"\n") and opening.startswith(text.rstrip(b"\0")[: len(opening)]):
+                break  # a power cut may leave zeros in place of the end
             record, row = _parsed(text), next(rows, None)
-            if not row or (record.get("job"), record.get("line")) != (str(stamp), row.line):
+            if not row or not text.endswith(b"\n") or (record.get("job"), record.get("line")) != (str(stamp), row.line):
                 place = f"line {self.rows + 1} of {self._path}"
                 raise InputError(f"{place} is not the next row's result, so one of the files was edited: {_FIX}")
             self._count(record)

@@ -23,12 +23,12 @@ class Line(NamedTuple):
 
 
 def read_lines(file: TextIO) -> Iterator[Line]:
-    """Of a line past the limit, only enough is kept to show that it is."""
+    """Of a line past the limit, only enough is kept to show that it is. Joined files keep their BOMs."""
     for number, text in enumerate(iter(lambda: file.readline(MAX_ROW_CHARACTERS + 1), ""), start=1):
         rest = text
         while rest and not rest.endswith("\n"):
             rest = file.readline(MAX_ROW_CHARACTERS)
-        yield Line(number, text)
+        yield Line(number, text if len(text) > MAX_ROW_CHARACTERS else text.removeprefix("\ufeff"))
 
 
 def problem_with(text: str) -> str | None:

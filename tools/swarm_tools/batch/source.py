@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -15,7 +16,10 @@ from swarm_tools.batch.table import read_table
 
 Format = Literal["jsonl", "csv", "lines"]
 _BY_SUFFIX: dict[str, Format] = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".csv": "csv", ".tsv": "csv"}
+_ARRAY_OF_ROWS = re.compile(r'\s*\[\s*["{]')  # unless it is one of messages
 _MOST_WARNINGS = 10
+# Python writes a missing value as NaN. Neither that nor Infinity is JSON, so neither may reach the output as a number.
+_DECODER = json.JSONDecoder(parse_constant=lambda name: None if name == "NaN" else name)
 
 
 class Source:
@@ -63,6 +67,8 @@ class Source:
             raise InputError(
                 f"the JSON on line {first.number} spans several lines: write each row on one, as JSON Lines"
             )
+        if file_format == "jsonl" and _ARRAY_OF_ROWS.match(first.text) and '"role"' not in first.text:
+            raise InputError(f"line {first.number} is a JSON array of rows: write each on a line, as JSON Lines")
         read = _json_row if file_format == "jsonl" else _plain_row
         return (read(line) for line in lines if line.text.strip())
 
@@ -84,7 +90,7 @@ def _json_row(line: Line) -> Row:
     if problem := problem_with(line.text):
         return Row(line.number, problem=problem)
     try:
-        value = json.loads(line.text.strip().removeprefix("\ufeff"))  # files joined end to end keep their BOMs
+        value = _DECODER.decode(line.text.strip())
     except (ValueError, RecursionError) as error:
         return Row(line.number, problem=f"the row is not JSON ({getattr(error, 'msg', error)}): correct it")
     if isinstance(value, dict):

@@ -1,8 +1,8 @@
 """Reads prompts from a spreadsheet's CSV or TSV export."""
 
 import csv
-import json
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -29,7 +29,9 @@ def read_table(lines: Iterator[Line]) -> Iterator[Row]:
         if any(cells[len(names) :]):
             problem = f"the row has {len(cells)} cells and the header {len(names)}: put quotes around text with a "
             yield Row(line.number, problem=problem + repr(delimiter))
-        elif any(cells) and _names(cells) != names:  # files joined end to end repeat the header
+        elif sorted(_names(cells)) == sorted(names):  # files joined end to end repeat the header, in any order
+            names = _names(cells)
+        elif any(cells):
             named = zip(names, cells, strict=False)
             fields = {name: _value(name, cell) for name, cell in named if cell and name in _COLUMNS}
             yield Row(line.number, fields, other_columns=others)
@@ -78,7 +80,7 @@ def _cells(first: Line, rest: Iterator[Line], delimiter: str) -> list[str]:
 
 def _value(name: str, cell: str) -> Any:
     """What is not a number stays text, for the option's own check to refuse."""
-    try:
-        return json.loads(cell) if name in NUMBERS else cell
-    except (ValueError, RecursionError):
-        return cell
+    for kind in (int, float) if name in NUMBERS else ():
+        with suppress(ValueError):
+            return None if cell.lower() in ("nan", "null") else kind(cell)
+    return cell
