@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
-from swarm.arguments import check_count
+from swarm.arguments import check_count, is_a
 from swarm.errors import InputError
 from swarm.generation.answers import Answer
 from swarm.generation.completion import Completion
@@ -34,6 +34,7 @@ Prompts = list[str] | list[list[int]]
 Messages = Sequence[Mapping[str, Any]]
 Pair = tuple[str, str] | tuple[Sequence[int], Sequence[int]]  # a context and its continuation
 Result = TypeVar("Result")
+_BESIDE_SAMPLING = "max_tokens", "stop", "ignore_end", "schema", "logit_bias", "logprobs", "prompt_logprobs"
 
 
 class TooLongError(InputError):
@@ -76,18 +77,23 @@ class Calls:
 
     def generate(self, prompt: Any, stream: bool, **options: Any) -> Call[Answer | list[Answer]]:
         many = isinstance(prompt, list | tuple) and not (prompt and isinstance(prompt[0], Integral))
-        prompts = prompt if many else [prompt]
-        turns = (Turn(self._text, self._tokens(each)) for each in prompts)
-        return _answering([self._completion(turn, **options) for turn in turns], many, stream)
+
+        def completion(prompt: Prompt) -> Completion:
+            return self._completion(Turn(self._text, self._tokens(prompt)), **options)
+
+        return _answering(_each("prompt", completion, prompt) if many else [completion(prompt)], many, stream)
 
     def chat(
         self, messages: Any, stream: bool, think: bool | str | None, **options: Any
     ) -> Call[Answer | list[Answer]]:
         many = isinstance(messages, list | tuple) and bool(messages) and isinstance(messages[0], list | tuple)
         of_chat, options = _chat_options(options | {"think": think})
-        turns = (chat_turn(self._text, each, of_chat) for each in (messages if many else [messages]))
-        checked = (dataclasses.replace(turn, tokens=self._tokens(turn.tokens)) for turn in turns)
-        return _answering([self._completion(turn, **options) for turn in checked], many, stream)
+
+        def completion(messages: Messages) -> Completion:
+            turn = chat_turn(self._text, messages, of_chat)
+            return self._completion(dataclasses.replace(turn, tokens=self._tokens(turn.tokens)), **options)
+
+        return _answering(_each("conversation", completion, messages) if many else [completion(messages)], many, stream)
 
     def count_tokens(self, messages: Messages, **options: Any) -> int:
         return count_tokens(self._text, messages, options)
@@ -108,19 +114,14 @@ class Calls:
         return Call([request], gather)
 
     def score(self, pairs: Iterable[Pair]) -> Call[list[Score]]:
-        continuations = []
-        for number, pair in enumerate(pairs, start=1):
-            try:
-                continuations.append(self._continuation(pair))
-            except InputError as error:
-                raise InputError(f"pair {number}: {error}") from None
+        continuations = _each("pair", self._continuation, pairs)
         return Call([each.request for each in continuations], lambda: [each.score() for each in continuations])
 
     def timings(self, depth: int, prompt_tokens: int, new_tokens: int, streams: int) -> Iterator[Call[float]]:
         """Two calls, for the rates of the prompt and of decoding. Take each only when it is to run: a clock starts."""
         check_count("streams", streams)
-        if min(depth, prompt_tokens, new_tokens) < 0:
-            raise InputError("a count of tokens cannot be negative: give 0 to skip that part")
+        if not all(is_a(Integral, count) and count >= 0 for count in (depth, prompt_tokens, new_tokens)):
+            raise InputError("a count of tokens cannot be negative or a fraction: give 0 to skip that part")
         if (longest := depth + max(prompt_tokens, new_tokens)) > self._plan.context:
             raise self._too_long(longest)
         capacity, each = self._plan.capacity, pages_for(longest)
@@ -149,7 +150,7 @@ class Calls:
         return Continuation(context, tokens)
 
     def _tokens(self, prompt: Prompt) -> list[int]:
-        if isinstance(prompt, bytes) or not isinstance(prompt, str | Sequence | np.ndarray):
+        if isinstance(prompt, bytes | bytearray) or not isinstance(prompt, str | Sequence | np.ndarray):
             raise InputError(
                 f"a prompt cannot be of type {type(prompt).__name__}: give a string or a list of token ids"
             )
@@ -159,7 +160,7 @@ class Calls:
         if len(tokens) > self._plan.context:
             raise self._too_long(len(tokens))
         for token in tokens:
-            if not (isinstance(token, Integral) and 0 <= token < self._model.vocabulary):
+            if not (is_a(Integral, token) and 0 <= token < self._model.vocabulary):
                 raise InputError(
                     f"{token!r} is not a token id: this model's run from 0 to {self._model.vocabulary - 1}"
                 )
@@ -194,7 +195,7 @@ class Calls:
         if (room := self._plan.context - len(turn.tokens)) <= 0 and not only_reads:
             raise self._too_long(len(turn.tokens))
         given = {name: value for name, value in sampling.items() if value is not None}
-        chosen = from_keywords(Sampling, {**self._text.sampling_defaults, **given})
+        chosen = from_keywords(Sampling, {**self._text.sampling_defaults, **given}, _BESIDE_SAMPLING)
         end_tokens = frozenset[int]() if ignore_end else turn.end_tokens
         guide = self._guides.start(grammar, end_tokens) if (grammar := turn.grammar(schema)) else None
         suppressed = self._text.suppressed_tokens
@@ -215,6 +216,18 @@ def _chat_options(options: Mapping[str, Any]) -> tuple[ChatOptions, dict[str, An
     return of_chat, {name: value for name, value in options.items() if name not in names}
 
 
+def _each(kind: str, prepare: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
+    """An error says which of them it is about."""
+    prepared = []
+    for number, item in enumerate(items, start=1):
+        try:
+            prepared.append(prepare(item))
+        except InputError as error:
+            error.args = (f"{kind} {number}: {error}",)
+            raise
+    return prepared
+
+
 def _answering(requests: list[Completion], many: bool, stream: bool) -> Call[Answer | list[Answer]]:
     if many and stream:
         raise InputError("a list of prompts cannot be streamed: pass one prompt, or leave stream out")
@@ -225,8 +238,9 @@ def _answering(requests: list[Completion], many: bool, stream: bool) -> Call[Ans
     return Call(requests, lambda: answers() if many else answers()[0])
 
 
-def from_keywords(kind: type[Result], keywords: Mapping[str, Any]) -> Result:
+def from_keywords(kind: type[Result], keywords: Mapping[str, Any], others: Sequence[str] = ()) -> Result:
+    """`others` are the options that the caller has taken out."""
     known = [each.name for each in dataclasses.fields(kind)]  # type: ignore[arg-type]
     if unknown := keywords.keys() - known:
-        raise InputError(f"there is no option {min(unknown)!r}: choose from {', '.join(known)}")
+        raise InputError(f"there is no option {min(unknown)!r}: choose from {', '.join([*others, *known])}")
     return kind(**keywords)
