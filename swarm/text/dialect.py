@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from itertools import starmap
 from typing import Any
 
 from swarm.errors import InputError
@@ -35,7 +36,7 @@ class Dialect:
         """Of `checked` messages. Only the template and the format of calls spell special tokens in it."""
         messages = self._with_words_fitted(self._with_roles_fitted(messages))
         if tools := variables.get("tools"):
-            variables = {**variables, "tools": self._with_schemas_fitted(tools)}
+            variables = {**variables, "tools": self._with_parameters_fitted(tools)}
         messages = self._with_calls_fitted(self._specials.escaped(messages))  # after joining, which could spell one
         return self._render(messages, self._specials.escaped(variables))
 
@@ -84,28 +85,32 @@ class Dialect:
         fitted = []
         for index, message in enumerate(messages):
             if "tool_calls" in message and message["content"] and self._shows.only_thought_before_calls:
-                both = "\n\n".join(filter(None, [str(message.get("reasoning", "")), message["content"]]))
+                both = "\n\n".join(filter(None, [str(message.get("reasoning") or ""), message["content"]]))
                 message = message | (thought(both) | {"content": ""} if index > asked else thought(""))
             fitted.append(message)
         return fitted
 
-    def _with_schemas_fitted(self, value: Any) -> Any:
-        """Gemma 4's template skips parameters named like keywords. gpt-oss's takes a choice's default for text."""
+    def _with_parameters_fitted(self, value: Any) -> Any:
+        """A copy of tools, or of any part of them, with each of the `properties` in it fitted."""
         if isinstance(value, list | tuple):
-            return list(map(self._with_schemas_fitted, value))
+            return list(map(self._with_parameters_fitted, value))
         if not isinstance(value, Mapping):
             return value
-        fitted = {key: self._with_schemas_fitted(item) for key, item in value.items() if key != "properties"}
-        if isinstance(members := value.get("properties"), Mapping):
-            escape = "" if self._shows.keywords or members.keys().isdisjoint(_KEYWORDS) else ESCAPE
-            fitted["properties"] = {
-                f"{name}{escape * (name in _KEYWORDS)}": self._with_schemas_fitted(each)
-                for name, each in members.items()
-            }
-        is_choice = value.get("enum") or value.get("oneOf")
-        if is_choice and not isinstance(value.get("default", ""), str) and not self._shows.any_default:
-            fitted["default"] = json.dumps(value["default"], ensure_ascii=False)
-        return {**value, **fitted}
+        return {
+            key: dict(starmap(self._parameter, item.items()))
+            if key == "properties" and isinstance(item, Mapping)
+            else self._with_parameters_fitted(item)
+            for key, item in value.items()
+        }
+
+    def _parameter(self, name: str, schema: Any) -> tuple[str, Any]:
+        if name in _KEYWORDS and not self._shows.keywords:
+            name += ESCAPE  # the template sees another name, and the model this one
+        schema = self._with_parameters_fitted(schema)
+        is_choice = isinstance(schema, dict) and (schema.get("enum") or schema.get("oneOf"))
+        if is_choice and not isinstance(schema.get("default", ""), str) and not self._shows.any_default:
+            schema["default"] = json.dumps(schema["default"], ensure_ascii=False)
+        return name, schema
 
     def _with_calls_fitted(self, messages: list[Message]) -> list[Message]:
         most = max(len(message.get("tool_calls", ())) for message in messages)

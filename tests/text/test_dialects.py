@@ -119,6 +119,15 @@ def test_parameters_are_shown_whatever_their_names_and_defaults(parameter, shown
     ).startswith(shown)
 
 
+def test_only_a_parameters_own_default_becomes_a_string():
+    listing = (
+        "{% for p in tools[0].function.parameters.properties.values() %}"
+        "{{ p.oneOf | tojson if p.oneOf }}{{ '' + p.default if p.enum }}{% endfor %}"
+    )
+    tools = [tool("look", n={"oneOf": [{"enum": [1, 2], "default": 2}]})]
+    assert prompt(listing + TEMPLATES["gemma"], HI, tools=tools).startswith('[{"enum": [1, 2], "default": 2}]')
+
+
 @pytest.mark.parametrize("source", [STRICT, FORGETFUL])
 def test_roles_that_a_template_lacks_join_the_users_turn(source):
     roles = "system", "developer", "user", "system", "assistant", "developer"
