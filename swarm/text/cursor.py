@@ -18,11 +18,15 @@ class Cursor:
     def __init__(self, specials: Specials) -> None:
         self.unread, self.ended = "", False
         self.passed: list[str] = []  # for a reader that may have to give back what it read
-        self._marked = specials.marked
+        self.marked = specials.marked
+
+    @property
+    def is_spent(self) -> bool:
+        return self.ended and not self.unread
 
     def until(self, *markers: str, into: Sink) -> Reading[str | None]:
         """Reads through the first of the markers and returns it, or to the end. What comes before it goes `into`."""
-        marks = {self._marked(marker): marker for marker in markers}
+        marks = {self.marked(marker): marker for marker in markers}
         while True:
             end, found = first_marker(self.unread, list(marks))
             into(self._take(len(self.unread) if self.ended and not found else end))
@@ -41,7 +45,7 @@ class Cursor:
 
     def sees(self, *markers: str) -> Reading[str | None]:
         """The marker that comes next after any white space, if one does. It reads nothing."""
-        marks = {self._marked(marker): marker for marker in markers}
+        marks = {self.marked(marker): marker for marker in markers}
         while True:
             rest = self.unread.lstrip()
             if found := next(filter(rest.startswith, marks), None):
@@ -53,11 +57,12 @@ class Cursor:
     def skip(self, *markers: str) -> Reading[str | None]:
         """Reads the marker that it `sees`."""
         if found := (yield from self.sees(*markers)):
-            self._take(self.unread.index(marked := self._marked(found)) + len(marked))
+            self._take(self.unread.index(marked := self.marked(found)) + len(marked))
         return found
 
-    def put_back(self, marker: str) -> None:
-        self.unread = self._marked(marker) + self.unread
+    def put_back(self, text: str) -> None:
+        """What was read, with its marks, is read again."""
+        self.unread = text + self.unread
 
     def peek(self) -> Reading[str]:
         """The very next character, or nothing at the end."""

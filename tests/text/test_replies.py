@@ -207,3 +207,15 @@ def test_markup_that_models_are_known_to_misplace_is_understood(name, written, e
 def test_a_call_that_is_only_drafted_stays_thinking(ending, text):
     thought = f"Hm.{NOW}{'' if text else ending}"
     assert reading("qwen", f"<think>Hm.{NOW}{ending}", special=False, tools=TOOLS) == (thought, text, [])
+
+
+@pytest.mark.parametrize("draft", [NOW.replace("now", "write"), "<tool_call>\n<function=write>"])
+def test_only_the_calls_that_end_an_unclosed_thought_count(draft):
+    thought = f"Hm.{draft} is wrong."
+    for size in lambda: 1, lambda: 10_000:
+        assert reading("qwen", f"<think>{thought}\n{NOW}", False, size, tools=TOOLS) == (thought, "", [("now", {})])
+
+
+def test_a_call_in_an_unclosed_thought_may_quote_another():
+    call = f"<tool_call>\n<function=write>\n<parameter=text>\n{NOW}.\n{NOW}\n</parameter>\n</function>"
+    assert reading("qwen", f"<think>{call}", False, tools=TOOLS) == ("", "", [("write", {"text": f"{NOW}.\n{NOW}"})])

@@ -37,24 +37,22 @@ class Qwen(Marked):
         return [self.opener, _FUNCTION] if _is_lax(tools) else super().openers(tools)
 
     def read_thought(self, cursor: Cursor, reply: Reply, closer: str) -> Reading[None]:
-        """They also call without closing their thought. Only the end tells that from a call that they are drafting."""
+        """They also call without closing their thought, so calls are held back: those that end it are the answer."""
         starts = [f"{self.opener}\n{_FUNCTION}"] if _is_lax(reply.tools) else []
-        if (found := (yield from reply.think_until(closer, *starts))) not in starts:
-            return
-        cursor.put_back(found)
         held: list[str] = []
-        closed = yield from reply.think_until(closer, into=held.append)
-        if closed or not _ENDS_WITH_CALL.search(MARKS.sub("", "".join(held))):
-            reply.think("".join(held))
-        else:
-            cursor.unread, cursor.ended = "".join(held), False
-            next(self.read(cursor, reply), None)
-            cursor.ended = True
+        found = yield from reply.think_until(closer, *starts)
+        while found in starts:
+            held.append(cursor.marked(found))
+            found = yield from reply.think_until(closer, *starts, into=held.append)
+            if found == closer or _is_draft("".join(held), is_last=not found):
+                reply.think("".join(held))
+                held.clear()
+        cursor.put_back("".join(held))
 
     def read_calls(self, cursor: Cursor, reply: Reply, opener: str) -> Reading[None]:
         while opener == _FUNCTION or (yield from cursor.skip(_FUNCTION)):
             name, opener = (yield from cursor.word(">", "\n"))[0].strip(), ""
-            if not NAME.fullmatch(name) or cursor.ended:
+            if not NAME.fullmatch(name) or cursor.is_spent:
                 return
             reply.open_call(name)
             yield from _read_parameters(cursor, reply, reply.tools.get(name) or Tool(name, "", {}, False))
@@ -69,6 +67,12 @@ class Qwen(Marked):
 
 def _is_lax(tools: Mapping[str, Tool]) -> bool:
     return bool(tools) and not any(tool.enforced for tool in tools.values())
+
+
+def _is_draft(calls: str, is_last: bool) -> bool:
+    """They are unfinished, or words follow them. A value that quotes the start of a call is not finished yet."""
+    in_value = calls.count(_PARAMETER) > calls.count(_END)
+    return not (_ENDS_WITH_CALL.search(MARKS.sub("", calls)) or (in_value and not is_last))
 
 
 def _parameter(rules: Rules, parameter: Parameter) -> str:
@@ -94,7 +98,7 @@ def _read_parameters(cursor: Cursor, reply: Reply, tool: Tool) -> Reading[None]:
         reply.add_arguments(f"{separator}{dumped(key)}: ")
         separator = ", "
         yield from _read_value(cursor, reply, Parameter(tool, ("properties", key)))
-        if cursor.ended:  # so that a value that was cut short doesn't pass for a whole one
+        if cursor.is_spent:  # so that a value that was cut short doesn't pass for a whole one
             return
     yield from cursor.skip("</function>")
     reply.add_arguments("}")
