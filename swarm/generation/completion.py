@@ -86,7 +86,7 @@ class Completion(Drawing[Piece]):
     def _keep_thinking_budget(self) -> None:
         reply, budget = self._reply, self._thinking_budget
         if budget and reply.thinking and reply.reasoning_tokens >= budget and reply.is_settled:
-            self.sampler.forced, self._thinking_budget = self._closer, None
+            self.sampler.forced = self.sampler.forced or self._closer
 
     def _finish_reason(self, token: int) -> FinishReason | None:
         guide = self.sampler.guide
