@@ -10,7 +10,7 @@ from typing import Any, Literal, Self, overload
 
 from swarm.api import Swarm
 from swarm.calls import Call, Messages, Pair, Prompt, Prompts, Result
-from swarm.errors import SwarmError
+from swarm.errors import InputError, SwarmError
 from swarm.generation.answers import Answer, Piece
 from swarm.generation.likelihood import Score
 from swarm.generation.requests import Request, Rows
@@ -55,6 +55,8 @@ class AsyncSwarm:
     """`Swarm`, with methods to await. `async with` or `await` loads the model. Given a `Swarm`, it shares that one."""
 
     def __init__(self, model: str | os.PathLike[str] | Swarm, **options: Any) -> None:
+        if isinstance(model, Swarm) and options:
+            raise InputError(f"a Swarm that is loaded cannot take the option {min(options)!r}: give it to that Swarm")
         self._swarm = model if isinstance(model, Swarm) else None
         self._load = (lambda: model) if isinstance(model, Swarm) else partial(Swarm, model, **options)
         self._loading = asyncio.Lock()

@@ -206,12 +206,14 @@ class Calls:
 
 def count_tokens(text: Text, messages: Messages, options: Mapping[str, Any]) -> int:
     """Of the prompt that `chat` makes of these, even if it is longer than the context."""
-    return len(chat_turn(text, messages, _chat_options(options)[0]).tokens)
+    of_chat, others = _chat_options(options)
+    _check_names(others, [*_names(ChatOptions), *_BESIDE_SAMPLING, "thinking_budget", *_names(Sampling)])
+    return len(chat_turn(text, messages, of_chat).tokens)
 
 
 def _chat_options(options: Mapping[str, Any]) -> tuple[ChatOptions, dict[str, Any]]:
     """And the other options."""
-    names = {each.name for each in dataclasses.fields(ChatOptions)}
+    names = _names(ChatOptions)
     of_chat = ChatOptions(**{name: value for name, value in options.items() if name in names and value is not None})
     return of_chat, {name: value for name, value in options.items() if name not in names}
 
@@ -240,7 +242,14 @@ def _answering(requests: list[Completion], many: bool, stream: bool) -> Call[Ans
 
 def from_keywords(kind: type[Result], keywords: Mapping[str, Any], others: Sequence[str] = ()) -> Result:
     """`others` are the options that the caller has taken out."""
-    known = [each.name for each in dataclasses.fields(kind)]  # type: ignore[arg-type]
-    if unknown := keywords.keys() - known:
-        raise InputError(f"there is no option {min(unknown)!r}: choose from {', '.join([*others, *known])}")
+    _check_names(keywords, [*others, *_names(kind)])
     return kind(**keywords)
+
+
+def _check_names(given: Mapping[str, Any], known: Sequence[str]) -> None:
+    if unknown := given.keys() - known:
+        raise InputError(f"there is no option {min(unknown)!r}: choose from {', '.join(known)}")
+
+
+def _names(kind: Any) -> list[str]:
+    return [each.name for each in dataclasses.fields(kind)]

@@ -44,6 +44,8 @@ def test_every_method_agrees_with_the_blocking_one(swarm):
     assert [answer.tokens for answer in swarm.chat([HI, BYE], **SHORT)] == expected
 
     async def main():
+        with pytest.raises(InputError, match="cannot take the option 'context'"):
+            AsyncSwarm(swarm, context=64)
         llm = await AsyncSwarm(swarm)
         assert [answer.tokens for answer in await llm.chat([HI, BYE], **SHORT)] == expected
         assert [piece.token async for piece in llm.chat(HI, stream=True, **SHORT)] == expected[0]

@@ -95,6 +95,8 @@ def test_a_forced_call_is_streamed_and_goes_back_into_the_conversation(llm):
     messages = [*HI, answer.message, {"role": "tool", "tool_call_id": call.id, "content": "Done"}]
     count = llm.count_tokens(messages, tools=TOOLS)
     assert answer.prompt_tokens < count == llm.chat(messages, tools=TOOLS, max_tokens=1).prompt_tokens
+    with pytest.raises(InputError, match="no option 'tool'"):
+        llm.count_tokens(messages, tool=TOOLS)
 
 
 @pytest.mark.parametrize("split", ["tensor", "pipeline"])

@@ -28,20 +28,21 @@ def test_every_kind_of_row_gets_its_answer_or_its_error_in_order(model, workers,
         "temperature cannot be": {"prompt": "Hi", "temperature": "hot"},
         "leaves no room": "x" * 2000,
         "does not support stream": request(messages=HI, stream=True),
+        "web_search": {"prompt": "Hi", "tools": [{"type": "web_search"}]},
         "'temprature' is not supported": request(messages=HI, temprature=0),
         "url is not supported": request("/v1/embeddings", input="Hi"),
     }
     file, out = tmp_path / "in.jsonl", tmp_path / "out"
     file.write_text("{broken\n\n" + "\n".join(map(json.dumps, [*good, *requests, *bad.values()])))
     options = "--workers", workers, "--seed", 1, "--max-tokens", 6, "--system", "Be brief"
-    assert "all 14 rows, 8 of them with an error" in root("batch", model, file, "-o", out, *options).stderr
+    assert "all 15 rows, 9 of them with an error" in root("batch", model, file, "-o", out, *options).stderr
     with Swarm(model, workers=workers) as llm:
         messages = [{"role": "system", "content": "Be brief"}, *HI]
         long, short = (llm.chat(messages, seed=1, max_tokens=count) for count in (6, 2))
         raw = llm.generate("Hi", seed=1, max_tokens=6)
 
     broken, *rest = records(out)
-    assert [each["line"] for each in (broken, *rest)] == [1, *range(3, 16)]
+    assert [each["line"] for each in (broken, *rest)] == [1, *range(3, 17)]
     assert "not JSON" in broken["error"]["message"]
     assert [each["text"] for each in rest[:4]] == [long.text] * 3 + [short.text]
     assert (rest[1]["id"], rest[4]["custom_id"], rest[4]["error"]) == (7, "mine", None)

@@ -29,6 +29,8 @@ def source(tmp_path):
         ("a.CSV", '\ufeffMy prompts;;\r\n\r\nSeed ; PROMPT;Note\r\n1;"a, b; é"\r\n;;\r\n2;"two\r\n\r\n""lines""";x'),
         ("a.tsv", 'Prompt\tseed\na, b; é\t1\nPrompt\tseed\n"two\n\n""lines"""\t2\t\n'),
         ("a.csv", '\ufeffprompt,seed\n"a, b; é",01\n\ufeff"seed","prompt"\n+2,"two\n\n""lines"""\n'),
+        ("a.csv", 'Prompt\n\nprompt,seed\n"a, b; é",1\n"two\n\n""lines""",2\n'),
+        ("a.csv", 'Prompt;\n;\nseed;prompt\n1;"a, b; é"\n2;"two\n\n""lines"""\n'),
         ("a", '\ufeff{"Prompt": "a, b; é", "seed": 1}\r\n\r\n{"seed": 2, "prompt": "two\\n\\n\\"lines\\""}'),
     ],
 )
@@ -82,6 +84,16 @@ def test_numbers_as_people_and_pandas_write_them(source):
     assert row.fields == {"prompt": "a", "temperature": 0.7, "top_p": None, "seed": "x"}
     (row,) = source("a.jsonl", '{"id": NaN, "prompt": "a", "custom_id": -Infinity}')
     assert row.fields == {"id": None, "prompt": "a", "custom_id": "-Infinity"}
+
+
+def test_a_decimal_comma_is_read_and_one_of_thousands_is_not(source):
+    (row,) = source("a.csv", "prompt;temperature;min_p;max_tokens\n1,5;1,25;0,005;1,200\n")
+    assert row.fields == {"prompt": "1,5", "temperature": 1.25, "min_p": 0.005, "max_tokens": "1,200"}
+
+
+def test_a_prompt_that_lists_the_word_prompt_is_no_header(source):
+    (row,) = source("a.csv", "prompt\nGive a synonym of quick, prompt, early\n")
+    assert row.fields == {"prompt": "Give a synonym of quick, prompt, early"}
 
 
 def test_only_columns_that_resemble_an_option_get_a_warning(source):

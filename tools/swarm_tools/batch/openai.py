@@ -22,10 +22,7 @@ def exchange(row: Row) -> Exchange:
         raise InputError("custom_id is missing or is not a string: give each request one")
     if row.fields.get("method", "POST") != "POST" or url not in (_CHAT, _COMPLETIONS):
         raise InputError(f"this method or url is not supported: POST to {_CHAT} or {_COMPLETIONS}")
-    request = (Chat if url == _CHAT else Completions)(row.fields.get("body"))
-    if request.streamed or request.skipped:
-        raise InputError(f"a batch does not support {', '.join(request.skipped) or 'stream'}: leave it out")
-    return request
+    return (Chat if url == _CHAT else Completions)(row.fields.get("body"))
 
 
 def reply(row: Row, request: Exchange, answers: Sequence[Answer]) -> dict[str, Any]:

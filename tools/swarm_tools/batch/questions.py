@@ -62,6 +62,8 @@ def slips(row: Row) -> Iterator[tuple[str, str]]:
 
 
 async def ask(llm: AsyncSwarm, exchange: Exchange, defaults: Defaults) -> list[Answer]:
+    if exchange.streamed or exchange.skipped:
+        raise InputError(f"a batch does not support {', '.join(exchange.skipped) or 'stream'}: leave it out")
     exchange.options = {**defaults.sampling, **exchange.options}
     if exchange.templated:
         exchange.options.setdefault("think", defaults.think)

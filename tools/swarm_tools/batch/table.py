@@ -1,6 +1,7 @@
 """Reads prompts from a spreadsheet's CSV or TSV export."""
 
 import csv
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -14,13 +15,20 @@ _COLUMNS = "prompt", "system", "id", "stop", *NUMBERS
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\0"  # for a single column, whose commas a spreadsheet may leave unquoted
 _HEADER_WITHIN_LINES = 20
+_MOST_WORDS = 3  # of a column's name, where a line could also be a prompt
+_DECIMAL_COMMA = re.compile(r"[+-]?(0,\d+|\d+,\d\d?)")  # and not that of thousands
 
 
 def read_table(lines: Iterator[Line]) -> Iterator[Row]:
     csv.field_size_limit(2 * MAX_ROW_CHARACTERS + 2)  # more than `_cells` ever hands over
     names, delimiter = _header(lines)
-    others = [name for name in names if name not in _COLUMNS]
+    may_be_title = list(filter(None, names)) == ["prompt"]
     for line in lines:
+        if may_be_title and line.text.strip(_DELIMITERS + " \n"):
+            may_be_title = False
+            if (header := _as_header(line)) and all(name.count("_") < _MOST_WORDS for name in header[0]):
+                names, delimiter = header
+                continue
         try:
             cells = _cells(line, lines, delimiter)
         except csv.Error as error:
@@ -34,20 +42,24 @@ def read_table(lines: Iterator[Line]) -> Iterator[Row]:
         elif any(cells):
             named = zip(names, cells, strict=False)
             fields = {name: _value(name, cell) for name, cell in named if cell and name in _COLUMNS}
-            yield Row(line.number, fields, other_columns=others)
+            yield Row(line.number, fields, other_columns=[name for name in names if name not in _COLUMNS])
 
 
 def _header(lines: Iterator[Line]) -> tuple[list[str], str]:
     """The columns' names and their delimiter. Titles above them are passed over."""
-    for number, text in islice(lines, _HEADER_WITHIN_LINES):
-        for delimiter in _DELIMITERS:
-            names = _names(next(csv.reader([text], delimiter=delimiter, skipinitialspace=True)))
-            if "prompt" not in names:
-                continue
-            if twice := [name for name in _COLUMNS if names.count(name) > 1]:
-                raise InputError(f"line {number} has two columns named {twice[0]}: rename one")
-            return names, delimiter if len(names) > 1 else _NO_DELIMITER
+    if header := next(filter(None, map(_as_header, islice(lines, _HEADER_WITHIN_LINES))), None):
+        return header
     raise InputError("no column is named prompt: add a header that has one, or pass --format lines")
+
+
+def _as_header(line: Line) -> tuple[list[str], str] | None:
+    for delimiter in _DELIMITERS:
+        names = _names(next(csv.reader([line.text], delimiter=delimiter, skipinitialspace=True)))
+        if "prompt" in names:
+            if twice := [name for name in _COLUMNS if names.count(name) > 1]:
+                raise InputError(f"line {line.number} has two columns named {twice[0]}: rename one")
+            return names, delimiter if len(names) > 1 else _NO_DELIMITER
+    return None
 
 
 def _names(cells: list[str]) -> list[str]:
@@ -80,7 +92,8 @@ def _cells(first: Line, rest: Iterator[Line], delimiter: str) -> list[str]:
 
 def _value(name: str, cell: str) -> Any:
     """What is not a number stays text, for the option's own check to refuse."""
+    number = cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell
     for kind in (int, float) if name in NUMBERS else ():
         with suppress(ValueError):
-            return None if cell.lower() in ("nan", "null") else kind(cell)
+            return None if cell.lower() in ("nan", "null") else kind(number)
     return cell

@@ -3,6 +3,7 @@
 import dataclasses
 from difflib import get_close_matches
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 from swarm import InputError
@@ -75,8 +76,10 @@ def shared_options(body: Fields) -> dict[str, Any]:
     options = {"ignore_end": body.get("ignore_eos", bool)}
     for keyword, names in SPELLINGS.items():
         given = body.pick(*names)
-        if any(value != options.setdefault(keyword, value) for value in given.values()):
+        if any(one != other for one, other in pairwise(given.values())):
             raise InputError(f"{' and '.join(given)} differ: give only one")
+        if given:
+            options[keyword] = next(iter(given.values()))
     return options | {name: meaning for name, meaning in _MINUS_ONE.items() if options.get(name) == -1}
 
 
