@@ -185,7 +185,7 @@ def batch_input(folder):
 @parser
 def settings(folder):
     os.environ["SWARM_HOME"] = str(folder)
-    settings_file().write_text('{"format": 1, "paired": true, "cache_limit": "50GB", "port": 7470, "memory": 12}')
+    settings_file().write_text('{"format": 1, "paired": true, "cache_limit": "50GB", "port": 7470, "memory": "1G"}')
     return one_of_files([settings_file()], load_stored)
 
 

@@ -26,7 +26,7 @@ DATA = memoryview(bytes(984))  # a file of 1000 bytes
 @pytest.fixture(autouse=True)
 def room_for_four_units(tmp_path, monkeypatch):
     monkeypatch.setenv("SWARM_HOME", str(tmp_path))
-    Stored(cache_limit=4000).save()
+    Stored(cache_limit="4kB").save()
 
 
 def job(letters, title="model"):
