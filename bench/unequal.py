@@ -33,7 +33,7 @@ _LINKS = {
 }
 
 _APART = 1.7  # two cores that read this many times what one does are like two devices, each with its own memory
-_PATIENCE = 15  # times the usual number of turns, for waiting until they are
+_PATIENCE = 15  # times the usual number of turns, so that some find them apart
 
 
 class _Turn(NamedTuple):
@@ -97,10 +97,8 @@ def _add_one(
         forecast, answer = both.plan.forecast, _answer(both)
         assert forecast
         turns = _short_turns(both, alone, patience * 2 * lab.repeats)
-    held, apart = (
-        " + ".join(f"{each.weight_bytes / 1e6:.0f}" for each in forecast.devices),
-        [t for t in turns if t.apart],
-    )
+    held = " + ".join(f"{each.weight_bytes / 1e6:.0f}" for each in forecast.devices)
+    apart = [turn for turn in turns if turn.apart]
     for work, key in ("prompt", "prefill_tokens_per_second"), ("decoding", "decode_tokens_per_second"):
         yield _gain(f"1.7B on {title}, {work}", key, turns, f"beside the first alone; weights {held} MB")
         if lab.repeats <= len(apart) < len(turns):

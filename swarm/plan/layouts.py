@@ -45,7 +45,8 @@ class Layouts:
         """
         costs, lead = self._costs, int(self._rates(group).argmax())
         (reads, macs), errands = costs.block_speeds(group, lead).T, costs.traffic.errand_seconds(group, lead)
-        seconds = (costs.work.block[0] + reads @ errands) / reads.sum()
+        block_bytes, _ = costs.work.block
+        seconds = (block_bytes + reads @ errands) / reads.sum()
         if len(group) < 2 or seconds <= errands.max():
             return None
         decoding = reads * (seconds - errands)
