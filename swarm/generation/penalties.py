@@ -29,9 +29,9 @@ class Penalties:
         self._unsaid = set(bias)  # those that have a slot, and no presence penalty yet
 
     def changes(self) -> Changes | None:
-        return (
-            Changes(self._repeated, self._repetition, self._biased, self._bias) if self._seen or self._slots else None
-        )
+        if not (self._seen or self._slots):
+            return None
+        return Changes(self._repeated, self._repetition, self._biased, self._bias)
 
     def fork(self) -> Self:
         twin = copy.copy(self)

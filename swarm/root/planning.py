@@ -111,14 +111,19 @@ class Planning:
                 quants[f"--quant {quant}"] = replace(goal, formats=formats, exact=False)
         is_forced = goal.split != "auto" and not self._options.in_equal_shares
         splits = {"--split auto": replace(goal, split="auto")} if is_forced else {}
+
+        def first_fit(changes: Mapping[str, Goal]) -> Iterator[str]:
+            for option, changed in changes.items():
+                if self._fits(changed, survey, self._options.replicas):
+                    yield f"use {option}"
+                    return
+
+        if alone := [*first_fit(contexts), *first_fit(quants), *first_fit(splits)]:
+            yield from alone
+            return
         both = {
             f"{quant} {context}": replace(quants[quant], context=contexts[context].context)
             for context in contexts
             for quant in quants
         }
-
-        def first_fit(changes: Mapping[str, Goal]) -> str | None:
-            return next((each for each in changes if self._fits(changes[each], survey, self._options.replicas)), None)
-
-        alone = list(filter(None, map(first_fit, (contexts, quants, splits))))
-        yield from (f"use {options}" for options in alone or filter(None, [first_fit(both)]))
+        yield from first_fit(both)
